@@ -45,24 +45,32 @@ func init() {
 	}
 }
 
+// troubleChance is chance, but twice as likely under -harsh.
+func (s *simulation) troubleChance(percent int) bool {
+	if *harsh {
+		percent *= 2
+	}
+	return s.chance(percent)
+}
+
 // disturb draws how unkind AWS is in this history.
 func (s *simulation) disturb() {
 	s.CloudFormation.Trouble = s.breakResource
 	s.disturbDeliveries()
 	s.disturbCalls()
-	if s.chance(30) {
+	if s.troubleChance(30) {
 		s.disturbMachineCalls()
 	}
-	if s.chance(30) {
+	if s.troubleChance(30) {
 		s.disturbEvents()
 	}
-	if s.chance(30) {
+	if s.troubleChance(30) {
 		s.makeReadsStale()
 	}
-	if s.chance(30) {
+	if s.troubleChance(30) {
 		s.flipSwitches()
 	}
-	if s.chance(45) {
+	if s.troubleChance(45) {
 		s.planOutages()
 	}
 }
@@ -80,6 +88,9 @@ func (s *simulation) disturbDeliveries() {
 
 func (s *simulation) disturbCalls() {
 	perMille := pick(s, 0, 5, 30)
+	if *harsh && perMille == 0 {
+		perMille = 30
+	}
 	s.note("%d calls in 1,000 fail", perMille)
 	faults := append([]cloud.Fault{cloud.Hang, cloud.ResetBefore}, sweptFaults...)
 	s.Intercept(func(c *cloud.Call) cloud.Fault {
@@ -142,7 +153,7 @@ func (s *simulation) flipSwitches() {
 	}
 	for _, name := range names {
 		// A write that was refused and took effect shows only in the next read, so that read has to be current.
-		if !s.chance(25) || name == "throttled-update-writes" && s.Switches.StaleIPSetReads {
+		if !s.troubleChance(25) || name == "throttled-update-writes" && s.Switches.StaleIPSetReads {
 			continue
 		}
 		if err := s.Switches.Set(name, true); err != nil {
@@ -161,6 +172,9 @@ type outage struct {
 // planOutages starts each outage soon after a stack event, so that it meets work in progress.
 func (s *simulation) planOutages() {
 	left := pick(s, 1, 1, 2)
+	if *harsh {
+		left = 2
+	}
 	s.CloudFormation.Watchers = append(s.CloudFormation.Watchers, func(e cloudformation.Event) {
 		isMilestone := e.PhysicalID == e.Stack.ID || strings.HasPrefix(e.Type, "Custom::") && strings.HasSuffix(e.Status, "_IN_PROGRESS")
 		if left > 0 && isMilestone && s.chance(8) {

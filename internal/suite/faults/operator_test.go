@@ -39,7 +39,7 @@ func (s *simulation) deploy(plan *stackPlan) {
 	body := s.drawTemplate(plan)
 	in := cloudformation.Input{
 		Name: plan.name, Body: []byte(body), Parameters: suitetest.Params{"Secret": secret},
-		RoleARN: s.ARNIn("iam", "", "role/deployer"), DisableRollback: !plan.calm && s.chance(22),
+		RoleARN: s.ARNIn("iam", "", "role/deployer"), DisableRollback: !plan.calm && s.troubleChance(22),
 	}
 	// With rollback disabled, only express mode allows a replacement.
 	in.Express = s.chance(8) || in.DisableRollback && s.chance(80)

@@ -21,6 +21,7 @@ import (
 var (
 	firstSeed = flag.Uint64("first-seed", 1, "the first seed of the simulation")
 	seeds     = flag.Uint64("seeds", 12, "how many histories to simulate")
+	harsh     = flag.Bool("harsh", false, "draw trouble about twice as often, to find rare faults sooner")
 
 	verifyRequests = flag.String("verify-requests", "", "install with this VerifyRequests, instead of drawing it")
 )

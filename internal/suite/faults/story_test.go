@@ -55,6 +55,9 @@ func (s *simulation) tellStory(seed uint64) {
 	if *only != "" {
 		replay += " -features " + *only
 	}
+	if *harsh {
+		replay += " -harsh"
+	}
 	s.t.Logf("replay with: %s\n%s", replay, &story)
 }
 
