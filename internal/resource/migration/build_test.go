@@ -93,6 +93,19 @@ func TestALateRequestDoesNotBuildAProjectThatWasRolledBack(t *testing.T) {
 	w.built("up a")
 }
 
+func TestAStartThatIsTriedAgainDoesNotBuildAProjectThatWasRolledBack(t *testing.T) {
+	w := newWorld(t)
+	stack := w.Apply("app", buildApp("a", "", ""), nil)
+	w.Inject("codebuild:StartBuild", cloud.CrashBefore, 1)
+	w.Start("app", buildApp("b", "", ""), nil)
+	w.Until("the Update is sent", func() bool { return len(w.CloudFormation.Requests) == 2 })
+	w.Pass(10 * time.Second)
+	w.Lambda.Deliveries = func(*lambda.Function, []byte) []time.Duration { return []time.Duration{4 * time.Minute} }
+	w.Cancel(stack)
+	w.Finish(stack, "UPDATE_ROLLBACK_COMPLETE")
+	w.built("up a")
+}
+
 func TestAFailedBuildGivesItsLogAndIsNotRetriedByCodeBuild(t *testing.T) {
 	w := newWorld(t)
 	w.buildsRun(codebuild.Run{ExitCode: 3, Output: []string{"no such table"}})

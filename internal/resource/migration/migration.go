@@ -101,6 +101,8 @@ type job struct {
 	*Operation
 	work   work
 	series series
+	// justPlanned is true in the step that made the plan, which has read the code itself.
+	justPlanned bool
 }
 
 func (j job) undoing() bool { return j.State.Undo != nil }
@@ -120,10 +122,12 @@ func (m *migrator) step(ctx context.Context, op *Operation) (operation.Result, e
 
 // advance takes the next step of a job that has been planned.
 func (j job) advance(ctx context.Context) (operation.Result, error) {
-	if err := j.checkStillWanted(ctx); err != nil {
-		return operation.Result{}, err
-	}
+	hold, err := j.checkStart(ctx)
 	switch {
+	case err != nil:
+		return operation.Result{}, err
+	case hold != nil:
+		return *hold, nil
 	case j.State.Result != nil:
 		return j.recordResult(ctx)
 	case j.State.Task != nil:

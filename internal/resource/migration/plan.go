@@ -53,9 +53,10 @@ func (j job) plan(ctx context.Context) (operation.Result, error) {
 	if err = j.Authorize(ctx, described.Target); err != nil {
 		return operation.Result{}, err
 	}
-	if until := j.holdUntil(described.Modified); j.Now().Before(until) {
-		return operation.Again("the stack's status, because %s changed after the request", described.Target.PhysicalID).By(until), nil
+	if hold := j.holdForChangedCode(described); hold != nil {
+		return *hold, nil
 	}
+	j.justPlanned = true
 	if err = j.Extend(ctx, spec.Need(j.Props.TimeoutSeconds)); err != nil {
 		return operation.Result{}, err
 	}
