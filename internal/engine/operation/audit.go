@@ -21,6 +21,7 @@ const auditInterval = time.Minute
 // audit is called at the end of an invocation. If that resolved a request, it looks for it in the stack's events.
 func (s *session) audit(ctx context.Context) {
 	d := s.accepted
+	s.accepted = nil
 	if d == nil || s.verify != verifyReport || s.skipped && !s.superseded {
 		return
 	}

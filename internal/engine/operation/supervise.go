@@ -5,23 +5,19 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"time"
 
 	"stackhand/internal/engine/execution"
 	"stackhand/internal/engine/ledger"
 	"stackhand/internal/platform/awserr"
 )
 
-// This file changes operations from outside: for the watchdog, the reconciler and operators.
+// This file changes operations from outside: for the watchdog and operators.
 
 // maxDeaths is how many executions in a row may crash without progress: about five hours of them.
 const maxDeaths = 13
 
 // maxOutageDeaths is how many executions that an outage killed count towards the delay of the next.
 const maxOutageDeaths = 3
-
-// lastRunResends is how often the reconciler's last run before a request times out sends its reply again.
-const lastRunResends = 2
 
 // RescueRequest records a request that its function failed on for good, and starts an execution to try it again.
 // If the function keeps crashing, that execution reports it. The error may be an UnrecordedError.
@@ -140,20 +136,6 @@ func (c *change) replaceDriver() {
 	c.op.NotBefore = c.now
 }
 
-// lastChance replies for a stalled operation, because nothing else may come back to it before CloudFormation times out.
-func lastChance(c *change) error {
-	if c.op.outgoing() != nil {
-		return ledger.ErrUnchanged
-	}
-	if c.op.mustHandOver() {
-		c.handOver()
-		return nil
-	}
-	c.abort(c.op, Expired, fmt.Sprintf("Stackhand's function %s could not be invoked, or could not reach the ledger, "+
-		"for the rest of the ServiceTimeout. Check the account's Lambda concurrency, and the health of Step Functions and DynamoDB, then deploy again", c.op.Function))
-	return nil
-}
-
 // intervene applies an outsider's transition, sends the reply if there is one, and sees that an execution is there for
 // the rest.
 func (s *session) intervene(ctx context.Context, t transition) error {
@@ -176,54 +158,6 @@ func (s *session) replyAndStart(ctx context.Context) error {
 		return err
 	}
 	return s.startDrivers(ctx, true)
-}
-
-// Reconcile restarts every operation that nothing is driving. It replies for each stalled one that would time out
-// before the caller's next run.
-func (e *Engine) Reconcile(ctx context.Context, nextRun time.Time) error {
-	records, err := ledger.ListRunning[record](ctx, e.Store, recordPrefix)
-	errs := []error{err}
-	for _, r := range records {
-		for _, op := range r.Value.Operations {
-			if op.state() != done && (e.scheduler.stalled(op, e.clock.Now()) || op.keepsDyingUntil(nextRun)) {
-				errs = append(errs, e.reconcile(ctx, refOf(r.Key, op), nextRun))
-			}
-		}
-	}
-	return errors.Join(errs...)
-}
-
-// keepsDyingUntil reports whether a request times out by then, and its executions keep dying. Each restart makes it look
-// as if it were not stalled.
-func (op *entry) keepsDyingUntil(nextRun time.Time) bool {
-	return op.Reply == nil && nextRun.After(op.TimesOut) && op.Driver.Deaths > 0 && !op.Driver.Started()
-}
-
-// reconcile reads the operation again, because the running index may lag.
-func (e *Engine) reconcile(ctx context.Context, ref Ref, nextRun time.Time) error {
-	s := e.newSession(ref, outsider)
-	err := s.load(ctx)
-	if errors.Is(err, errFenced) {
-		return nil
-	}
-	if err != nil {
-		return err
-	}
-	op := s.op()
-	if nextRun.After(op.TimesOut) && e.clock.Now().Before(op.TimesOut) {
-		s.resends = lastRunResends
-	}
-	switch {
-	case op.keepsDyingUntil(nextRun):
-		return s.intervene(ctx, inGeneration(op.Driver.Generation, lastChance))
-	case op.state() == done || !e.scheduler.stalled(op, e.clock.Now()):
-		return nil
-	case op.outgoing() == nil && nextRun.After(op.TimesOut):
-		return s.intervene(ctx, inGeneration(op.Driver.Generation, lastChance))
-	default:
-		// Step Functions may be what is down, so the reply does not wait for an execution.
-		return errors.Join(s.sendReply(ctx), e.scheduler.restart(ctx, s))
-	}
 }
 
 // ErrNoSuchOperation means that the operation has finished, or never was.

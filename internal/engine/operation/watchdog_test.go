@@ -104,6 +104,21 @@ func TestTheReconcilersLastRunSendsAFailedReplyAgain(t *testing.T) {
 	w.RollsBack("app", toy("Value: a, Seconds: 10, ServiceTimeout: 1900"), nil, "stackhand-migration could not be invoked")
 }
 
+func TestEveryRequestGetsItsReplyWhileStepFunctionsHangs(t *testing.T) {
+	w := newWorld(t)
+	w.AddOutage(cloud.Outage{Service: "states", For: 40 * time.Minute, Fault: cloud.Hang})
+	var stacks []*suitetest.Stack
+	for i := range 8 {
+		stacks = append(stacks, w.Start(fmt.Sprint("app", i), toy("Value: a, Seconds: 10, ServiceTimeout: 1900"), nil))
+	}
+	for i, stack := range stacks {
+		w.Finish(stack, "ROLLBACK_COMPLETE")
+		if r := w.request(i); len(r.Replies) == 0 || r.Replies[0].At.After(r.Deadline) {
+			t.Errorf("the Create of %s got no reply in time", stack.Name)
+		}
+	}
+}
+
 func TestARollbackSurvivesADeadProviderAndIsFinishedWhenItRecovers(t *testing.T) {
 	w := newWorld(t)
 	w.Apply("app", toy("Value: a"), nil)
