@@ -225,7 +225,7 @@ func (c *change) discard(id string) {
 func (c *change) supersedeOlder(op *entry) {
 	const reason = "a newer request for this resource took over"
 	for _, older := range c.record.workingOn(op.PhysicalID) {
-		if older == op {
+		if older == op || op.deletesAlongWith(older) {
 			continue
 		}
 		// A request that is known to be newer finishes the rollback, or raises the alarm itself. A deletion that the engine
@@ -241,4 +241,11 @@ func (c *change) supersedeOlder(op *entry) {
 		c.stop(older, Superseded)
 		c.superseded = true
 	}
+}
+
+// deletesAlongWith reports whether CloudFormation is waiting for both Deletes. It sends one for each time that a failed
+// deployment's retries replaced the resource, so an id that was chosen twice gets two, and they take turns.
+func (op *entry) deletesAlongWith(other *entry) bool {
+	bothDelete := op.Request == cfn.RequestDelete && other.Request == cfn.RequestDelete && !op.unrequested()
+	return bothDelete && other.Reply == nil && op.Signed.Equal(other.Signed)
 }

@@ -270,6 +270,24 @@ func TestAnIdIsSparedAcrossSeveralFailedRetries(t *testing.T) {
 	w.called("Create - a forward", "Update index-a b1 forward", "Update index-b a1 forward", "Update index-a a2 forward", "Delete index-b b1 cleanup")
 }
 
+func TestTwoDeletesOfAnIdThatRetriesChoseTwiceBothSucceed(t *testing.T) {
+	w := newWorld(t)
+	stack := w.apply(app{name: "a"})
+	for _, name := range []string{"b", "a", "b"} {
+		w.Break("After", 0)
+		w.Finish(w.StartWithoutRollback("app", app{name: name, size: "1"}.String(), nil), "UPDATE_FAILED")
+		w.Pass(time.Minute)
+	}
+	w.onEvent = w.takes(10*time.Second, named)
+	if err := w.CloudFormation.RollbackStack(stack); err != nil {
+		t.Fatal(err)
+	}
+	w.Finish(stack, "UPDATE_ROLLBACK_COMPLETE")
+	for _, r := range w.CloudFormation.Requests {
+		same(t, "the reason in the reply to a "+r.Payload.RequestType, "", r.Replies[0].Reason)
+	}
+}
+
 // chooseRetainedIDAgain replaces index a with b, and then goes back to a with rollback disabled.
 func (w *world) chooseRetainedIDAgain() {
 	retained := app{kind: "Custom::Index\n    UpdateReplacePolicy: Retain", name: "a"}
