@@ -9,6 +9,7 @@ import (
 	"stackhand/internal/sandbox/cloud"
 	"stackhand/internal/sandbox/events"
 	"stackhand/internal/sandbox/lambda"
+	"stackhand/internal/suite"
 	"stackhand/internal/suite/suitetest"
 )
 
@@ -207,4 +208,17 @@ func TestACreateWhoseDuplicateIsFailedWithoutTheLedgerIsStillDeleted(t *testing.
 	// Without the ledger, the duplicate cannot be given the first reply.
 	w.Tolerate(suitetest.Contradicted, "Create of Toy")
 	w.has(0)
+}
+
+func TestTheRollbackOfOneResourceIsRecognisedAfterItsUpdateWasRefused(t *testing.T) {
+	w := newWorld(t, suite.Options{Parameters: map[string]string{"VerifyRequests": "Enforce"}})
+	w.Switches.FailedCustomResourceRolledBack = true
+	w.Apply("app", toy("Value: a"), nil)
+	w.Lambda.Deliveries = func(*lambda.Function, []byte) []time.Duration { return []time.Duration{10 * time.Second} }
+	app := w.StartWithoutRollback("app", toy("Value: b"), nil)
+	w.Pass(3 * time.Second)
+	w.Cancel(app)
+	w.Finish(app, "UPDATE_FAILED")
+	w.did("Create a (forward)", "Update a (rollback)")
+	w.Destroy(app)
 }

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/aws/aws-lambda-go/cfn"
 	"github.com/aws/aws-sdk-go-v2/service/cloudformation/types"
@@ -93,13 +94,28 @@ func (c *change) repeatsDeployment(info stack.Info) bool {
 // back what this very deployment asked for.
 func (c *change) isRollbackRegardless(d *delivery, info stack.Info) bool {
 	if !c.repeatsDeployment(info) {
-		return false
+		return c.takesBackRefusedUpdate(d, info)
 	}
 	if c.op.Request == cfn.RequestDelete {
 		return c.lastRequestFailed()
 	}
 	in := c.record.instanceOf(d.PhysicalResourceID)
 	return in != nil && in.LastUpdate.reversedBy(info, digestOf(d.OldResourceProperties))
+}
+
+// takesBackRefusedUpdate reports whether the request asks for the properties that the resource still has, after an Update
+// of the same deployment that was not acted on.
+func (c *change) takesBackRefusedUpdate(d *delivery, info stack.Info) bool {
+	in := c.record.instanceOf(d.PhysicalResourceID)
+	if c.op.Request != cfn.RequestUpdate || info.Phase != stack.Forward || in == nil || in.Properties != digestOf(d.ResourceProperties) {
+		return false
+	}
+	// A request's time is in whole seconds.
+	began := info.Deployment.Started.Truncate(time.Second)
+	return slices.ContainsFunc(c.record.Operations, func(earlier *entry) bool {
+		notActedOn := earlier != c.op && earlier.Request == cfn.RequestUpdate && (earlier.Refused || earlier.Unresolved)
+		return notActedOn && !earlier.Signed.Before(began) && !earlier.Signed.After(c.op.Signed)
+	})
 }
 
 func (c *change) lastRequestFailed() bool {
