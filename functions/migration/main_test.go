@@ -15,7 +15,7 @@ var initLine = regexp.MustCompile(`(?m)^init \S+ @.* (\d+) bytes, \d+ allocs$`)
 // Every cold start pays for what the imported packages build before main. Bytes follow that time closely, and unlike
 // time they do not depend on the machine's load. An SDK client that builds its tables at start-up adds 200 KB or more.
 func TestImportsAllocateLittleBeforeMain(t *testing.T) {
-	const budget = 1200 << 10
+	const budget = 1100 << 10
 	command := exec.CommandContext(t.Context(), os.Args[0], "-test.run=^$")
 	command.Env = append(os.Environ(), "GODEBUG=inittrace=1")
 	trace, err := command.CombinedOutput()

@@ -1,8 +1,9 @@
 package template
 
 import (
-	"regexp"
 	"strings"
+
+	"stackhand/internal/platform/lazy"
 )
 
 // Call returns the name and argument of an intrinsic function. For any other node the name is "".
@@ -91,7 +92,7 @@ func (n *Node) appendReferences(found []Reference, optional bool) []Reference {
 			}
 		case "Fn::Sub":
 			format, locals := subArguments(argument)
-			for _, match := range subVariable.FindAllStringSubmatch(format, -1) {
+			for _, match := range subVariable().FindAllStringSubmatch(format, -1) {
 				if locals[match[1]] == nil {
 					found = append(found, valueReference(match[1], optional))
 				}
@@ -115,7 +116,7 @@ func valueReference(dotted string, optional bool) Reference {
 	return Reference{Name: name, Attribute: attribute, Optional: optional}
 }
 
-var subVariable = regexp.MustCompile(`\$\{([^!}][^}]*)\}`)
+var subVariable = lazy.Regexp(`\$\{([^!}][^}]*)\}`)
 
 func subArguments(argument *Node) (format string, locals map[string]*Node) {
 	if !argument.Is(List) {
@@ -139,7 +140,7 @@ func (n *Node) PartialText() string {
 	switch name, argument := n.Call(); {
 	case name == "Fn::Sub":
 		format, locals := subArguments(argument)
-		return subVariable.ReplaceAllStringFunc(format, func(variable string) string {
+		return subVariable().ReplaceAllStringFunc(format, func(variable string) string {
 			if local := locals[strings.TrimSpace(variable[2:len(variable)-1])]; local.Is(String) && len(local.Text) <= maxLocalLength {
 				return local.Text
 			}

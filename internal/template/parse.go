@@ -5,8 +5,8 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"regexp"
 
+	"stackhand/internal/platform/lazy"
 	"stackhand/internal/platform/textfile"
 )
 
@@ -64,7 +64,7 @@ func parseDocument(data []byte) (*Node, []RepeatedKey, error) {
 		return nil, nil, err
 	}
 	parse := parseYAML
-	if startsAsJSON.Match(source) {
+	if startsAsJSON().Match(source) {
 		parse = parseJSON
 	}
 	var repeated []RepeatedKey
@@ -74,7 +74,7 @@ func parseDocument(data []byte) (*Node, []RepeatedKey, error) {
 
 // startsAsJSON does not match YAML's flow style, which also starts with a brace. It does match a // comment, which the
 // YAML parser would silently read as part of a key.
-var startsAsJSON = regexp.MustCompile(`^\s*(\{\s*["}/]|/[/*])`)
+var startsAsJSON = lazy.Regexp(`^\s*(\{\s*["}/]|/[/*])`)
 
 // budget refuses a tree that is too deep or too large while it is being built.
 type budget struct{ nodes, text int }

@@ -5,11 +5,12 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"regexp"
 	"slices"
 	"strings"
 
 	"go.yaml.in/yaml/v3"
+
+	"stackhand/internal/platform/lazy"
 )
 
 type yamlReader struct {
@@ -116,7 +117,7 @@ func (r *yamlReader) entries(mapping *Node, y *yaml.Node, depth int) error {
 	return nil
 }
 
-var jsonNumber = regexp.MustCompile(`^-?(0|[1-9][0-9]*)(\.[0-9]+)?([eE][+-][0-9]+)?$`)
+var jsonNumber = lazy.Regexp(`^-?(0|[1-9][0-9]*)(\.[0-9]+)?([eE][+-][0-9]+)?$`)
 
 // booleans are those of YAML 1.1, which CloudFormation follows. Y and N are left out, because templates write
 // DynamoDB's attribute type N without quotes.
@@ -135,7 +136,7 @@ func scalar(y *yaml.Node) (Kind, string) {
 		return Null, ""
 	case isBoolean && (y.Style == 0 || y.Tag == "!!bool"):
 		return Bool, truth
-	case (y.Tag == "!!int" || y.Tag == "!!float") && jsonNumber.MatchString(y.Value):
+	case (y.Tag == "!!int" || y.Tag == "!!float") && jsonNumber().MatchString(y.Value):
 		return Number, y.Value
 	}
 	return String, y.Value

@@ -5,17 +5,17 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"regexp"
 	"slices"
 	"sort"
 	"strings"
 
 	"go.yaml.in/yaml/v3"
 
+	"stackhand/internal/platform/lazy"
 	"stackhand/internal/platform/text"
 )
 
-var yamlErrorPrefix = regexp.MustCompile(`^yaml: (line \d+: )?`)
+var yamlErrorPrefix = lazy.Regexp(`^yaml: (line \d+: )?`)
 
 // maxSearchSize is the largest file that is parsed repeatedly to find the line of an error.
 const maxSearchSize = 256 << 10
@@ -23,7 +23,7 @@ const maxSearchSize = 256 << 10
 // explainYAML adds the line of the mistake to a syntax error. The parser reports the start of the enclosing block, or
 // no line at all, so this does a binary search for the shortest prefix of the file that gives the same error.
 func explainYAML(err error, source []byte) error {
-	problem := text.Clip(yamlErrorPrefix.ReplaceAllString(err.Error(), ""), 200)
+	problem := text.Clip(yamlErrorPrefix().ReplaceAllString(err.Error(), ""), 200)
 	if strings.Contains(problem, "exceeded max depth") {
 		return fmt.Errorf("nested more than %d levels deep", maxDepth)
 	}

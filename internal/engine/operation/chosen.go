@@ -3,7 +3,6 @@ package operation
 import (
 	"cmp"
 	"context"
-	"regexp"
 	"strings"
 
 	"github.com/aws/aws-lambda-go/cfn"
@@ -13,6 +12,7 @@ import (
 	"stackhand/internal/engine/stack"
 	"stackhand/internal/platform/awserr"
 	"stackhand/internal/platform/digest"
+	"stackhand/internal/platform/lazy"
 )
 
 // A user's handler chooses its resource's physical id, and the engine learns it only part of the way through an
@@ -64,7 +64,7 @@ func (r *record) chosenID(key string) string {
 	switch {
 	case in == nil:
 		return ""
-	case in.ChosenID != "" || issuedID.MatchString(key):
+	case in.ChosenID != "" || issuedID().MatchString(key):
 		return in.ChosenID
 	default:
 		return key // the instance was added for a request, after the ledger had lost it
@@ -201,12 +201,12 @@ func (c *change) replyID(op *entry, status cfn.StatusType, data map[string]strin
 
 // madeUpSuffix ends the id that CloudFormation gives a resource whose Create it cancelled: <stack>-<logical id>-<suffix>.
 // https://github.com/aws-cloudformation/cloudformation-coverage-roadmap/issues/1814
-var madeUpSuffix = regexp.MustCompile(`-[0-9A-Za-z]{12,13}$`)
+var madeUpSuffix = lazy.Regexp(`-[0-9A-Za-z]{12,13}$`)
 
 // looksMadeUp compares only the start of the stack's name, because CloudFormation shortens long names.
 func looksMadeUp(id, stackID string) bool {
 	name := stack.NameOf(stackID)
-	return strings.HasPrefix(id, name[:min(len(name), 8)]) && madeUpSuffix.MatchString(id)
+	return strings.HasPrefix(id, name[:min(len(name), 8)]) && madeUpSuffix().MatchString(id)
 }
 
 // toDelete returns the instance that a Delete of the id means, or "" if there is none.
@@ -261,7 +261,7 @@ func (s *session) findCleanedUp(ctx context.Context, d *delivery, info stack.Inf
 // was emptied, or local mode has none, and the resource exists all the same.
 func (c *change) adoptForDelete(id string) {
 	firstRequest := c.record.Sequence == 1
-	chosen := !issuedID.MatchString(id) && !looksMadeUp(id, c.ref.Stack)
+	chosen := !issuedID().MatchString(id) && !looksMadeUp(id, c.ref.Stack)
 	if c.op.Request == cfn.RequestDelete && firstRequest && chosen && c.types.servedByHandlers(c.op.Type, c.op.Function) {
 		c.record.addInstance(id, "")
 	}

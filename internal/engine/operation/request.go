@@ -3,7 +3,6 @@ package operation
 import (
 	"cmp"
 	"encoding/json"
-	"regexp"
 	"strconv"
 	"strings"
 	"time"
@@ -12,6 +11,7 @@ import (
 
 	"stackhand/internal/engine/reply"
 	"stackhand/internal/platform/digest"
+	"stackhand/internal/platform/lazy"
 )
 
 // Request is what CloudFormation sends a provider.
@@ -80,11 +80,11 @@ const (
 )
 
 // issuedID matches Stackhand's ids, but not those that CloudFormation makes up for a stack with a similar name.
-var issuedID = regexp.MustCompile(`^` + idPrefix + `.*-[0-9a-f]{20}(-\d+|` + unmadeSuffix + `)?$`)
+var issuedID = lazy.Regexp(`^` + idPrefix + `.*-[0-9a-f]{20}(-\d+|` + unmadeSuffix + `)?$`)
 
 // IsResourceID reports whether Stackhand issued the id for something that it created.
 func IsResourceID(id string) bool {
-	return issuedID.MatchString(id) && !strings.HasSuffix(id, unmadeSuffix)
+	return issuedID().MatchString(id) && !strings.HasSuffix(id, unmadeSuffix)
 }
 
 func (r Request) physicalIDFor(identity string) string {

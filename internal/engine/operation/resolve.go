@@ -113,7 +113,7 @@ func (c *change) deletedIn(deployment stack.Deployment) bool {
 // toDelete returns the instance that a Delete of the id means, or "" if there is none.
 func (r *record) toDelete(id string) string {
 	// CloudFormation makes up an id when it cancels a Create, or cannot read the reply.
-	if r.Instances[id] == nil && !issuedID.MatchString(id) {
+	if r.Instances[id] == nil && !issuedID().MatchString(id) {
 		id = r.Unconfirmed
 	}
 	if in := r.Instances[id]; in == nil || in.Deleted {

@@ -1,10 +1,9 @@
 package props
 
 import (
-	"regexp"
-
 	"github.com/aws/aws-sdk-go-v2/aws/arn"
 
+	"stackhand/internal/platform/lazy"
 	"stackhand/internal/platform/text"
 )
 
@@ -12,11 +11,11 @@ import (
 type Home struct{ Account, Region string }
 
 // partialFunctionARN is Lambda's short form, 123456789012:function:name.
-var partialFunctionARN = regexp.MustCompile(`^(\d{12}):function:`)
+var partialFunctionARN = lazy.Regexp(`^(\d{12}):function:`)
 
 // HomeOf returns the account and region in an ARN. For a plain name, both are empty.
 func HomeOf(nameOrARN string) Home {
-	if match := partialFunctionARN.FindStringSubmatch(nameOrARN); match != nil {
+	if match := partialFunctionARN().FindStringSubmatch(nameOrARN); match != nil {
 		return Home{Account: match[1]}
 	}
 	parsed, _ := arn.Parse(nameOrARN)

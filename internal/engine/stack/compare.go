@@ -9,6 +9,8 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+
+	"stackhand/internal/platform/lazy"
 )
 
 // A stack event does not show properties exactly as the provider gets them. It masks NoEcho values, may leave a dynamic
@@ -17,7 +19,7 @@ import (
 const mask = "****"
 
 // hiddenText finds the parts of an event's string that stand for other text.
-var hiddenText = regexp.MustCompile(`\*{4,}|\{\{resolve:.*?\}\}|\?+`)
+var hiddenText = lazy.Regexp(`\*{4,}|\{\{resolve:.*?\}\}|\?+`)
 
 // differenceError names the first property that differs. It holds no value, because that may be a secret.
 type differenceError struct{ path string }
@@ -148,7 +150,7 @@ func (c *comparison) sameText(shown, sent string) bool {
 	if shown == sent {
 		return true
 	}
-	hidden := hiddenText.FindAllStringIndex(shown, -1)
+	hidden := hiddenText().FindAllStringIndex(shown, -1)
 	if len(hidden) == 0 {
 		return false
 	}
