@@ -51,6 +51,8 @@ type state struct {
 	Calling bool `json:"calling,omitempty"`
 	// Lost is true once the alarm has been raised for a call of OnEvent whose result is unknown.
 	Lost bool `json:"lost,omitempty"`
+	// Began is when the call of OnEvent that returned was made.
+	Began time.Time `json:"began,omitzero"`
 	// Result is nil until OnEvent has returned. It then holds what IsComplete is given besides the request.
 	Result result `json:"result,omitzero"`
 

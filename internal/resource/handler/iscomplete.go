@@ -1,6 +1,7 @@
 package handler
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -25,13 +26,14 @@ func (j job) waiting() operation.Result {
 	return operation.Again("IsComplete, function %s, to return true", j.State.IsComplete.Name)
 }
 
-// limit returns when TimeoutSeconds is over, or the zero time.
+func (j job) timeout() time.Duration { return time.Duration(j.handlers().TimeoutSeconds) * time.Second }
+
+// limit returns when TimeoutSeconds is over, or the zero time. An outage before OnEvent is called takes none of it.
 func (j job) limit() time.Time {
-	seconds := j.handlers().TimeoutSeconds
-	if seconds == 0 {
+	if j.timeout() == 0 {
 		return time.Time{}
 	}
-	return j.Started.Add(time.Duration(seconds) * time.Second)
+	return cmp.Or(j.State.Began, j.Started).Add(j.timeout())
 }
 
 // stopsWaiting reports whether the work's completion has ceased to matter. A Create or Update that a newer request has
@@ -139,7 +141,7 @@ func (j job) callAgain(waiting operation.Result, atLeast time.Duration) operatio
 	limit := j.limit()
 	if !limit.IsZero() && !j.Now().Before(limit) {
 		return operation.Failed(fmt.Errorf("IsComplete, function %s, did not return true within %s. If it only needs longer, raise TimeoutSeconds",
-			j.State.IsComplete.Name, limit.Sub(j.Started)))
+			j.State.IsComplete.Name, j.timeout()))
 	}
 	interval := max(time.Duration(j.handlers().IntervalSeconds)*time.Second, atLeast)
 	if interval == 0 {

@@ -35,6 +35,7 @@ func (j job) onEventEnded(ctx context.Context) (operation.Result, error) {
 	name := j.State.OnEvent.Name
 	switch {
 	case outcome.Status == execution.CallSucceeded:
+		j.State.Began = outcome.Issued
 		return j.onEventReturned(ctx, outcome)
 	case outcome.Status == execution.CallNotMade:
 		j.State.Calling = false

@@ -8,6 +8,7 @@ import (
 	"testing"
 	"time"
 
+	"stackhand/internal/sandbox/cloud"
 	"stackhand/internal/sandbox/lambda"
 	"stackhand/internal/sandbox/sfn"
 	"stackhand/internal/suite/suitetest"
@@ -137,6 +138,16 @@ func TestAChainIsRolledBackAfterAnUpdateInPlace(t *testing.T) {
 	w.rollsBack(long)
 	same(t, "the link's attributes", before, stack.Resource("Link1").Attributes)
 	w.called("Create - a1 forward", "Update index-a a2 forward", "Update index-a a1 rollback")
+}
+
+func TestAnOutageBeforeOnEventTakesNoneOfTimeoutSeconds(t *testing.T) {
+	w := newWorld(t)
+	ready := w.AddOutage(cloud.Outage{Service: "dynamodb", For: 20 * time.Minute}).Add(5 * time.Minute)
+	w.isComplete = func(event) (string, error) {
+		return fmt.Sprintf(`{"IsComplete": %t}`, w.Now().After(ready)), nil
+	}
+	w.apply(app{name: "a", waits: true, settings: "TimeoutSeconds: 600, IntervalSeconds: 60"})
+	w.called("Create - a forward")
 }
 
 func TestAShortChainIsRefusedBeforeOnEventIsCalled(t *testing.T) {

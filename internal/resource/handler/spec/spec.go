@@ -31,7 +31,7 @@ type Handlers struct {
 	OnEvent         string `prop:"required,max=256" doc:"The name or ARN of the function that gets each Create, Update and Delete, at most once."`
 	IsComplete      string `prop:"min=1,max=256" doc:"The name or ARN of a function that is called after OnEvent, until it returns IsComplete: true."`
 	IntervalSeconds int    `prop:"min=1,max=3600" doc:"How long to wait between calls of IsComplete. By default it is 2 at first, and slows to 12."`
-	TimeoutSeconds  int    `prop:"min=1,max=43200" doc:"How long after the request to stop calling IsComplete, and fail. Over 3600 it needs a chain of continuations."`
+	TimeoutSeconds  int    `prop:"min=1,max=43200" doc:"How long after the call of OnEvent to stop calling IsComplete, and fail. Over 3600 it needs a chain of continuations."`
 }
 
 // CheckOthers implements props.Open.
