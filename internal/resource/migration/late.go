@@ -20,7 +20,7 @@ func (j job) checkStart(ctx context.Context) (*operation.Result, error) {
 		return nil, nil
 	}
 	// A task names one revision of its code. A project or a function may have been rolled back since the plan.
-	if j.work.Task == nil && !j.justPlanned {
+	if j.work.Task == nil {
 		described, err := j.describe(ctx)
 		if err != nil {
 			return nil, err

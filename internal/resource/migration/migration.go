@@ -101,8 +101,6 @@ type job struct {
 	*Operation
 	work   work
 	series series
-	// justPlanned is true in the step that made the plan, which has read the code itself.
-	justPlanned bool
 }
 
 func (j job) undoing() bool { return j.State.Undo != nil }

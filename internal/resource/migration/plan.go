@@ -56,7 +56,6 @@ func (j job) plan(ctx context.Context) (operation.Result, error) {
 	if hold := j.holdForChangedCode(described); hold != nil {
 		return *hold, nil
 	}
-	j.justPlanned = true
 	if err = j.Extend(ctx, spec.Need(j.Props.TimeoutSeconds)); err != nil {
 		return operation.Result{}, err
 	}
