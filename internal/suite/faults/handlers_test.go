@@ -243,7 +243,11 @@ func (p searchIndexes) draw(string) (string, func(*suitetest.Stack)) {
 		}
 		attributes := stack.Resource(last).Attributes
 		asWritten := index.name == name && index.size == size && attributes["Size"] == size
-		if !asWritten && !index.rolledBackUntold(stack) && !p.rollbackUnfinished(stack.ID, logicalID, index.written) {
+		switch {
+		case asWritten || p.rollbackUnfinished(stack.ID, logicalID, index.written):
+		case index.rolledBackUntold(stack) || p.keepsFailedChange(stack, logicalID):
+			p.took(changeNotReversed)
+		default:
 			p.t.Errorf("stack %s stands on %s%s, and has %+v with the attributes %v", stack.Name, name, size, index, attributes)
 		}
 	}

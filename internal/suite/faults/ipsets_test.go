@@ -112,6 +112,8 @@ func (p ipSets) draw(name string) (string, func(*suitetest.Stack)) {
 	overlapping := pick(p.simulation, "192.0.2.1/32", outsideAddress)
 	description := pick(p.simulation, "one", "two", "")
 	target := pick(p.simulation, p.common.ARN, p.common.ARN, "!GetAtt Allowed.Arn")
+	scope := pick(p.simulation, "REGIONAL", "REGIONAL", "CLOUDFRONT")
+	entries := pick(p.simulation, "Offices", "Offices", "Branches")
 	resources := fmt.Sprintf(`
   Allowed:
     Type: Custom::SharedIPSet
@@ -119,11 +121,11 @@ func (p ipSets) draw(name string) (string, func(*suitetest.Stack)) {
   %s:
     Type: Custom::IPSetEntries
     Properties: {ServiceToken: !ImportValue stackhand-IPSetToken, IPSetArn: %s, Addresses: [%s, %s]}
-`, pick(p.simulation, "REGIONAL", "REGIONAL", "CLOUDFRONT"), cmp.Or(description, "!Ref AWS::NoValue"), pick(p.simulation, "Offices", "Offices", "Branches"), target, own, overlapping)
+`, scope, cmp.Or(description, "!Ref AWS::NoValue"), entries, target, own, overlapping)
 	return resources, func(stack *suitetest.Stack) {
 		allowed := p.WAF.Find(stack.Resource("Allowed").Attributes["Arn"])
 		mayStay := description == "" && p.Switches.OmittedDescriptionStays
-		if allowed == nil || allowed.Description != description && !mayStay {
+		if allowed == nil || allowed.Description != description && !mayStay && !p.keepsFailedChange(stack, "Allowed") {
 			p.t.Fatalf("the set of stack %s is %+v", stack.Name, allowed)
 		}
 		holder := allowed
@@ -131,7 +133,8 @@ func (p ipSets) draw(name string) (string, func(*suitetest.Stack)) {
 			holder = p.common
 		}
 		stacksOwn := slices.DeleteFunc(slices.Concat(allowed.Addresses, p.common.Addresses), func(a string) bool { return !strings.HasPrefix(a, subnet) })
-		if len(stacksOwn) != 1 || !slices.Contains(holder.Addresses, own) || !slices.Contains(holder.Addresses, overlapping) {
+		asListed := slices.Contains(holder.Addresses, own) && slices.Contains(holder.Addresses, overlapping)
+		if len(stacksOwn) != 1 || !asListed && !p.keepsFailedChange(stack, entries) {
 			p.t.Errorf("stack %s lists %s and %s in %s, but the sets hold %v and %v", stack.Name, own, overlapping, target, allowed.Addresses, p.common.Addresses)
 		}
 	}

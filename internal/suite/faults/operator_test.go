@@ -3,6 +3,7 @@ package faults_test
 import (
 	"errors"
 	"fmt"
+	"reflect"
 	"runtime"
 	"slices"
 	"strings"
@@ -169,6 +170,24 @@ func (s *simulation) repair(plan *stackPlan) {
 		}
 		s.awaitRest(plan)
 	}
+}
+
+var changeNotReversed = promiseLimit("A resource keeps a change if a retry replaces it, and `RollbackStack` then goes back to it")
+
+// keepsFailedChange reports whether the stack stands on a physical resource whose latest request asked for other
+// properties. CloudFormation takes a replaced resource for untouched, so it sends none when it goes back to it.
+func (s *simulation) keepsFailedChange(stack *suitetest.Stack, logicalID string) bool {
+	resource := stack.Resource(logicalID)
+	for _, r := range slices.Backward(s.CloudFormation.Requests) {
+		isForIt := r.Payload.StackID == stack.ID && r.Payload.LogicalResourceID == logicalID && r.Payload.RequestType != "Delete" &&
+			len(r.Replies) > 0 && r.Replies[0].PhysicalResourceID == resource.PhysicalID
+		if isForIt {
+			kept := s.taken[rolledBackByHand] && !reflect.DeepEqual(r.Payload.ResourceProperties, resource.Properties)
+			s.tookIf(kept, changeNotReversed)
+			return kept
+		}
+	}
+	return false
 }
 
 func (s *simulation) continueRollback(plan *stackPlan) {
