@@ -1,6 +1,7 @@
 package lambda
 
 import (
+	"bytes"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -108,7 +109,7 @@ func (s *Service) execute(f *Function, run *Invocation) {
 		handler = f.handler
 	}
 	result, err := handler(ctx, run.Payload)
-	run.Result = result
+	run.Result = bytes.Clone(result) // concurrent invocations share the handler, and lambda.NewHandler reuses its buffer
 	run.ErrorType = ""
 	if err != nil {
 		typed, ok := err.(*FunctionError) //nolint:errorlint // a runtime reports the outermost type
