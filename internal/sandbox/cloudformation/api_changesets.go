@@ -110,7 +110,7 @@ func (s *Service) serveDescribeChangeSet(c *cloud.Call, form url.Values) (change
 	}
 	if cs.parent != nil {
 		v.ParentID = cs.parent.ID
-		v.RootID = cs.root().ID
+		v.RootID = cs.Root().ID
 	}
 	v.Status, v.ExecutionStatus = cs.status()
 	if v.Status != "CREATE_IN_PROGRESS" {

@@ -46,21 +46,22 @@ type changeSetOptions struct {
 	setsRollback bool
 }
 
-func (cs *ChangeSet) root() *ChangeSet {
+// Root returns the change set that this one is nested in at any depth, or itself.
+func (cs *ChangeSet) Root() *ChangeSet {
 	if cs.parent == nil {
 		return cs
 	}
-	return cs.parent.root()
+	return cs.parent.Root()
 }
 
 func (cs *ChangeSet) status() (status, execution string) {
 	switch {
-	case !cs.root().planned.Fired():
+	case !cs.Root().planned.Fired():
 		return "CREATE_IN_PROGRESS", "UNAVAILABLE"
 	case cs.failure != "":
 		return "FAILED", "UNAVAILABLE"
 	case cs.revision != cs.Stack.revision:
-		return "CREATE_COMPLETE", cmp.Or(cs.root().Execution, "OBSOLETE")
+		return "CREATE_COMPLETE", cmp.Or(cs.Root().Execution, "OBSOLETE")
 	case cs.parent != nil:
 		return "CREATE_COMPLETE", "UNAVAILABLE"
 	}
@@ -144,7 +145,7 @@ func (s *Service) planChangeSet(st *Stack, in Input, o changeSetOptions, parent 
 // askChangeSetHooks asks about a change set and those nested in it. A refusal of any fails the root.
 func (s *Service) askChangeSetHooks(root *ChangeSet) {
 	for _, cs := range slices.Clone(s.ChangeSets) {
-		if s.ChangeSetHook == nil || cs.root() != root || cs.failure != "" || root.failure != "" {
+		if s.ChangeSetHook == nil || cs.Root() != root || cs.failure != "" || root.failure != "" {
 			continue
 		}
 		if err := s.ChangeSetHook(cs, s.hookBody(cs.Input, cs.plan), changedResources(cs.changes)); err != nil {
@@ -169,7 +170,7 @@ func (s *Service) execute(cs *ChangeSet, token string) error {
 	}
 	cs.Execution = "EXECUTE_IN_PROGRESS"
 	for _, part := range s.ChangeSets {
-		if part.root() == cs {
+		if part.Root() == cs {
 			part.Stack.reviews = part.reviews
 		}
 	}
@@ -204,13 +205,13 @@ func (s *Service) discardChangeSets(st *Stack) {
 // deleteChangeSet also deletes the change sets that are nested in it.
 func (s *Service) deleteChangeSet(root *ChangeSet) {
 	s.deleteReviews(root)
-	s.ChangeSets = slices.DeleteFunc(s.ChangeSets, func(cs *ChangeSet) bool { return cs.root() == root })
+	s.ChangeSets = slices.DeleteFunc(s.ChangeSets, func(cs *ChangeSet) bool { return cs.Root() == root })
 }
 
 // deleteReviews deletes the nested stacks that a change set put in review and never created.
 func (s *Service) deleteReviews(root *ChangeSet) {
 	for _, cs := range s.ChangeSets {
-		if cs.root() == root && cs.parent != nil && cs.Stack.Status == inReview {
+		if cs.Root() == root && cs.parent != nil && cs.Stack.Status == inReview {
 			cs.Stack.Deleted = s.now()
 			s.SetStatus(cs.Stack, "DELETE_COMPLETE", "")
 		}

@@ -77,6 +77,11 @@ func NewScheduler(s *Service, functions *lambda.Service, cloudMap *servicediscov
 // Workload returns the service with the ARN, or nil if it is inert.
 func (c *Scheduler) Workload(arn string) *Workload { return c.workloads[arn] }
 
+// ServiceOf returns the service that started a task, and the Cloud Map service that it registers with.
+func (c *Scheduler) ServiceOf(t *Task) (*Workload, *servicediscovery.Registry) {
+	return t.revision.workload, t.revision.registry
+}
+
 func (c *Scheduler) create(r *cloud.Resource) error {
 	name, _ := r.Properties["ServiceName"].(string)
 	cluster, _ := r.Properties["Cluster"].(string)

@@ -33,7 +33,7 @@ var (
 func init() {
 	services := slices.Clone(commonServices)
 	switches := slices.Clone(commonSwitches)
-	for _, f := range features {
+	for _, f := range slices.Concat(features, addOns) {
 		services = append(services, f.services...)
 		switches = append(switches, f.switches...)
 	}
@@ -156,12 +156,16 @@ func (s *simulation) flipSwitches() {
 		if !s.troubleChance(25) || name == "throttled-update-writes" && s.Switches.StaleIPSetReads {
 			continue
 		}
-		if err := s.Switches.Set(name, true); err != nil {
-			s.t.Fatal(err)
-		}
-		s.took(switchPaths[name])
-		s.note("switch %s is on", name)
+		s.turnOn(name)
 	}
+}
+
+func (s *simulation) turnOn(name string) {
+	if err := s.Switches.Set(name, true); err != nil {
+		s.t.Fatal(err)
+	}
+	s.took(switchPaths[name])
+	s.note("switch %s is on", name)
 }
 
 type outage struct {

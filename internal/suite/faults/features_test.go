@@ -3,7 +3,6 @@ package faults_test
 import (
 	"flag"
 	"slices"
-	"strings"
 
 	"stackhand/internal/suite/suitetest"
 )
@@ -67,9 +66,10 @@ type usedFeature struct {
 
 // drawFeatures mostly chooses one or two, so that they meet often without every history being long.
 func (s *simulation) drawFeatures() {
-	wanted := slices.DeleteFunc(slices.Clone(features), func(f feature) bool {
-		return *only != "" && !slices.Contains(strings.Split(*only, ","), f.name)
-	})
+	wanted := slices.DeleteFunc(slices.Clone(features), func(f feature) bool { return *only != "" && !isNamed(f) })
+	if len(wanted) == 0 && len(s.addOns.features) > 0 {
+		wanted = features
+	}
 	if len(wanted) == 0 {
 		s.t.Fatalf("-features %s names no feature", *only)
 	}

@@ -65,11 +65,11 @@ func (s *simulation) attempt(plan *stackPlan, in cloudformation.Input) {
 	if byChangeSet {
 		start = s.CloudFormation.DeployByChangeSet
 	}
-	stack, err := start(in)
+	stack, err := s.submit(plan, in, start)
 	if err != nil && byChangeSet && plan.exists() {
 		// A revert began while the change set was planned.
 		s.repair(plan)
-		stack, err = s.CloudFormation.Deploy(in)
+		stack, err = s.submit(plan, in, s.CloudFormation.Deploy)
 	}
 	if err != nil {
 		s.giveUp(fmt.Errorf("deploy %s: %w", plan.name, err))

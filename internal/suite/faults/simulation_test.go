@@ -48,6 +48,7 @@ func runInParallel(t, parent *testing.T) {
 // simulation is one random history of two stacks. These files make it up:
 //
 //	features_test.go      the features that its templates are drawn from
+//	addons_test.go        the hook, the macro and the drain's entrypoint, which come on top
 //	templates_test.go     how their resources become a template
 //	operator_test.go      what a person does to a stack
 //	disturbances_test.go  what AWS does meanwhile
@@ -61,6 +62,9 @@ type simulation struct {
 	random *rand.Rand
 	parts  []usedFeature
 	stacks []*stackPlan
+	addOns addOnChoice
+	// preamble holds the sections that the add-ons put at the top of every template.
+	preamble string
 	// checks holds the checks of each template that was deployed, by its body.
 	checks map[string][]check
 	// broken holds the failures that wait for native resources.
@@ -123,8 +127,10 @@ func TestASeedReplaysExactly(t *testing.T) {
 func simulate(t *testing.T, seed uint64) *simulation {
 	verifyMode := cmp.Or(*verifyRequests, verifyModes[rand.New(rand.NewPCG(seed, 2)).IntN(len(verifyModes))])
 	options := suite.Options{Options: sandbox.Options{Seed: seed}, Parameters: map[string]string{"VerifyRequests": verifyMode}}
+	chosen := drawAddOns(seed)
+	options.Parameters["GuardMode"] = chosen.guardMode
 	s := &simulation{
-		World: suitetest.New(t, options), t: t, random: rand.New(rand.NewPCG(seed, 1)),
+		World: suitetest.New(t, options), t: t, random: rand.New(rand.NewPCG(seed, 1)), addOns: chosen,
 		checks: map[string][]check{}, broken: map[string]*breakage{}, taken: map[*path]bool{},
 	}
 	defer s.tellStory(seed)
@@ -133,6 +139,7 @@ func simulate(t *testing.T, seed uint64) *simulation {
 	s.addCommonCauses()
 	s.scriptWork()
 	s.drawFeatures()
+	s.useAddOns()
 	s.drawStacks()
 	s.disturb()
 	for range 2 + s.random.IntN(2) {

@@ -96,7 +96,7 @@ func (s *simulation) drawTemplate(plan *stackPlan) string {
 	}
 	if hasChild {
 		url := fmt.Sprintf("https://templates.s3.amazonaws.com/%d.yaml", release)
-		s.CloudFormation.Templates[url] = []byte(templateHeader + dashboard("Inner", release, nil) + child)
+		s.CloudFormation.Templates[url] = []byte(s.preamble + templateHeader + dashboard("Inner", release, nil) + child)
 		root += fmt.Sprintf("  Child:\n    Type: AWS::CloudFormation::Stack\n"+
 			"    Properties: {TemplateURL: %q, Parameters: {Secret: !Ref Secret}}\n", url)
 	}
@@ -104,7 +104,7 @@ func (s *simulation) drawTemplate(plan *stackPlan) string {
 	for _, match := range orderedResource.FindAllStringSubmatch(root, -1) {
 		ordered = append(ordered, match[1])
 	}
-	body := templateHeader + dashboard(plan.first(), release, nil) + dashboard(plan.sibling(), release, nil) +
+	body := s.preamble + templateHeader + dashboard(plan.first(), release, nil) + dashboard(plan.sibling(), release, nil) +
 		dashboard(plan.last(), release, ordered) + orderedResource.ReplaceAllString(root, "${0}    DependsOn: "+plan.first()+"\n")
 	s.checks[body] = checks
 	s.trace("template %d of %s is\n%s%s", release, plan.name, body, child)
