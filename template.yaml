@@ -1468,7 +1468,7 @@ Resources:
                 Action: states:StartExecution
                 Resource: !Ref PostStackMachine
               - Effect: Allow
-                Action: cloudformation:DescribeStacks
+                Action: [cloudformation:DescribeStacks, cloudformation:DescribeStackEvents]
                 Resource: !Sub arn:${AWS::Partition}:cloudformation:${AWS::Region}:${AWS::AccountId}:stack/*
               - Effect: Allow
                 Action: sqs:SendMessage

@@ -19,7 +19,7 @@ func wayBack() response { return allow("Stackhand never stops a rollback or a re
 // the last deployment is still being tested or reverted.
 func (h *hook) judgeTiming(ctx context.Context, r request) (verdict response, decided bool, err error) {
 	info, err := h.stacks.Describe(ctx, r.StackID)
-	if errors.Is(err, stack.ErrNotFound) {
+	if errors.Is(err, stack.ErrNotFound) || errors.Is(err, stack.ErrHidden) {
 		// Its runs can still be looked up, so that a revert goes ahead even if CloudFormation hides the stack.
 		info = stack.Info{ID: r.StackID}
 		err = nil

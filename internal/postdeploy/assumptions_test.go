@@ -1,6 +1,7 @@
 package postdeploy_test
 
 import (
+	"errors"
 	"strings"
 	"testing"
 	"time"
@@ -79,4 +80,19 @@ func TestMangledTextIsRestoredWithAWarningIfAChangeSetMissesIt(t *testing.T) {
 	a.deploy("bad")
 	a.expect(runs.RolledBack, `each "?" in Greeter`, "change-set-misses-mangled-text")
 	equal(t, "description", a.stack.Resource("Greeter").Properties["Description"], any("caf?"))
+}
+
+func TestADeploymentGetsItsRunThoughTheNextOnesHookHidesTheStack(t *testing.T) {
+	a := newApp(t, report, smoke)
+	a.Switches.StackHiddenFromHook = true
+	a.deliverNotifications(10 * time.Second)
+	a.deploy("1")
+	a.CloudFormation.Hook = func(*suitetest.Stack, string, []byte, []byte) error {
+		a.Pass(20 * time.Second)
+		return errors.New("refused by the test")
+	}
+	a.refused("2")
+	a.CloudFormation.Hook = nil
+	a.Pass(time.Hour)
+	equal(t, "verdicts", a.verdicts(), "SUCCEEDED")
 }

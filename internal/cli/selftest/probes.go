@@ -104,7 +104,7 @@ var features = []feature{
 		assumes("hook-previous-template-processed", hooksScenario, Yes,
 			"There is no false finding. Without a change set, a concurrency race in a SAM function or under `AWS::LanguageExtensions` is missed"),
 		assumes("hook-payload-off-aws", hooksScenario, Yes, "The hook checks nothing and stops nothing. Its result names the host; add that to `ExtraReplyHosts`"),
-		assumes("stack-hidden-from-hook", hooksScenario, Yes, "A revert is recognised from the ledger, and a nested stack's root from its name"),
+		assumes("stack-hidden-from-hook", hooksScenario, Yes, "A revert is recognised from the ledger, and a nested stack's root from its name. The stack's events show that it has not been deleted"),
 		assumes("nested-root-id-late", changeSetsScenario, Yes, "A nested stack's root is recognised from its name"),
 		assumes("hook-role-lacks-source-account", hooksScenario, Yes, "Nothing changes: the role's condition applies only if the key is given"),
 	}},

@@ -119,14 +119,14 @@ func NewReader(cfg aws.Config, store ledger.Store) *Reader {
 	return &Reader{client: cloudformation.NewFromConfig(cfg), store: store}
 }
 
-// Get returns the stack as CloudFormation describes it, or ErrNotFound.
+// Get returns the stack as CloudFormation describes it, or ErrNotFound, or ErrHidden.
 func (r *Reader) Get(ctx context.Context, nameOrID string) (types.Stack, error) {
 	if nameOrID == "" { // DescribeStacks would list every stack
 		return types.Stack{}, ErrNotFound
 	}
 	out, err := r.client.DescribeStacks(ctx, &cloudformation.DescribeStacksInput{StackName: &nameOrID})
 	if missing(err) || err == nil && len(out.Stacks) == 0 {
-		return types.Stack{}, ErrNotFound
+		return types.Stack{}, r.whyMissing(ctx, nameOrID)
 	}
 	if err != nil {
 		return types.Stack{}, fmt.Errorf("describe stack %s: %w", NameOf(nameOrID), err)
