@@ -112,6 +112,8 @@ func (h *hook) isRight(c hookCall) bool {
 		lost := says("Runtime.ExitError") && h.metFault(c) || says("Rate Exceeded") && h.wasDown(c.from, c.until, cloud.LambdaQuota)
 		h.tookIf(lost && h.addOns.guardMode == "Fail", guardLost)
 		return lost
+	case says("could not check", "do not show its current operation yet"): // only a revert has the hook read the events
+		return c.HookStatus == "SUCCESS" && h.readLag() > 0 && (c.revert || h.lookedLikeWayBack(c))
 	case says("could not check"):
 		return c.HookStatus == "SUCCESS" && (h.metFault(c) || h.Switches.HookPayloadOffAWS && says("ExtraReplyHosts"))
 	case c.revert:
@@ -146,15 +148,19 @@ func (h *hook) runsDuring(c hookCall) []runs.Run {
 
 // lookedLikeWayBack reports whether a read could show the stack or its root as rolling back, or a run could be reverting it.
 func (h *hook) lookedLikeWayBack(c hookCall) bool {
-	lag := h.CloudFormation.StaleReads.MaxLag
-	if lag == 0 && h.Switches.StackReadsLag {
-		lag = 5 * time.Second
-	}
-	since := c.from.Add(-lag - time.Millisecond)
+	since := c.from.Add(-h.readLag() - time.Millisecond)
 	looked := wasRollingBack(c.stack, since, c.until) || wasRollingBack(c.stack.Root(), since, c.until) ||
 		slices.ContainsFunc(h.runsDuring(c), func(run runs.Run) bool { return !run.Started.After(c.until) && run.Verdict != runs.Succeeded })
 	h.tookIf(looked, takenForWayBack)
 	return looked
+}
+
+// readLag returns how stale a read of a stack can be.
+func (h *hook) readLag() time.Duration {
+	if h.CloudFormation.StaleReads.MaxLag == 0 && h.Switches.StackReadsLag {
+		return 5 * time.Second
+	}
+	return h.CloudFormation.StaleReads.MaxLag
 }
 
 func wasRollingBack(st *suitetest.Stack, from, until time.Time) bool {
