@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/aws/aws-sdk-go-v2/aws"
+
 	"stackhand/internal/engine/operation"
 	"stackhand/internal/engine/stack"
 	"stackhand/internal/runner"
@@ -20,14 +22,17 @@ func (j job) checkStart(ctx context.Context) (*operation.Result, error) {
 		return nil, nil
 	}
 	// A task names one revision of its code. A project or a function may have been rolled back since the plan.
-	if j.work.Task == nil {
-		described, err := j.describe(ctx)
-		if err != nil {
-			return nil, err
-		}
-		if hold := j.holdForChangedCode(described); hold != nil {
-			return hold, nil
-		}
+	if j.work.Task != nil {
+		return nil, j.checkStillWanted(ctx)
+	}
+	described, err := j.describe(ctx)
+	switch {
+	case err != nil:
+		return nil, err
+	case aws.ToString(j.Props.ContentHash) == "" && described.Digest != j.State.Hash:
+		return nil, fmt.Errorf("the migration was not started, because the code of %s changed while it waited. Deploy again", described.Target.PhysicalID)
+	case j.changedSinceRequest(described):
+		return j.checkChangedCode(ctx, described)
 	}
 	return nil, j.checkStillWanted(ctx)
 }
@@ -39,30 +44,58 @@ func (j job) checkStillWanted(ctx context.Context) error {
 		return nil
 	}
 	now, err := j.stacks.Describe(ctx, j.Stack)
-	if err != nil {
+	if err != nil || j.isStale(now) {
 		return nil // an outage of CloudFormation must not hold up the migration
 	}
-	ours := j.StackInfo.Deployment.Started
+	return j.refuseIfGivenUp(now)
+}
+
+// checkChangedCode lets code that changed after the request run only once the stack is known to be going forward. A
+// rollback may have put the old code back, and the new hash would be recorded for it.
+func (j job) checkChangedCode(ctx context.Context, described *runner.Work) (*operation.Result, error) {
+	hold := j.holdFor(described)
+	if j.Now().Before(described.Modified.Add(lateStart)) {
+		return &hold, nil
+	}
+	now, err := j.stacks.Describe(ctx, j.Stack)
 	switch {
-	case now.Deployment.Started.Before(ours):
-		return nil // the read is stale
+	case err != nil:
+		return nil, err
+	case j.isStale(now):
+		return &hold, nil
+	case now.Phase != stack.Forward:
+		return nil, errGivenUp(now)
+	}
+	return nil, j.refuseIfGivenUp(now)
+}
+
+func (j job) changedSinceRequest(described *runner.Work) bool {
+	// A request's time is in whole seconds.
+	return described.Modified.After(j.Started.Add(time.Second))
+}
+
+// holdFor waits until a stale read can no longer hide a rollback that changed the code.
+func (j job) holdFor(described *runner.Work) operation.Result {
+	waiting := operation.Again("the stack's status, because %s changed after the request", described.Target.PhysicalID)
+	return waiting.By(described.Modified.Add(lateStart))
+}
+
+func (j job) isStale(read stack.Info) bool {
+	return read.Deployment.Started.Before(j.StackInfo.Deployment.Started)
+}
+
+func (j job) refuseIfGivenUp(now stack.Info) error {
+	switch {
 	case now.Phase == stack.Rollback || now.Phase == stack.Teardown:
-		return fmt.Errorf("the migration was not started, because stack %s is now %s", now.Name(), now.Status)
-	case now.Phase == stack.Forward && now.Deployment.Started.After(ours):
+		return errGivenUp(now)
+	case now.Phase == stack.Forward && now.Deployment.Started.After(j.Started.Add(stack.ClockSkew)):
 		return fmt.Errorf("the migration was not started, because a newer deployment of stack %s has begun", now.Name())
 	}
 	return nil
 }
 
-// holdForChangedCode returns a wait if the code changed after the request was sent, and did so lately. A rollback may
-// have put the old code back, while a stale read still shows the stack going forward.
-func (j job) holdForChangedCode(described *runner.Work) *operation.Result {
-	until := described.Modified.Add(lateStart)
-	// A request's time is in whole seconds.
-	if !described.Modified.After(j.Started.Add(time.Second)) || !j.Now().Before(until) {
-		return nil
-	}
-	return new(operation.Again("the stack's status, because %s changed after the request", described.Target.PhysicalID).By(until))
+func errGivenUp(now stack.Info) error {
+	return fmt.Errorf("the migration was not started, because stack %s is now %s", now.Name(), now.Status)
 }
 
 // aboutToStart reports whether a run is set up, and nothing is known to be running for it.

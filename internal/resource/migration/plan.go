@@ -53,8 +53,9 @@ func (j job) plan(ctx context.Context) (operation.Result, error) {
 	if err = j.Authorize(ctx, described.Target); err != nil {
 		return operation.Result{}, err
 	}
-	if hold := j.holdForChangedCode(described); hold != nil {
-		return *hold, nil
+	// Waiting here takes none of the run's own time, and holds no lock.
+	if j.changedSinceRequest(described) && j.Now().Before(described.Modified.Add(lateStart)) {
+		return j.holdFor(described), nil
 	}
 	if err = j.Extend(ctx, spec.Need(j.Props.TimeoutSeconds)); err != nil {
 		return operation.Result{}, err
