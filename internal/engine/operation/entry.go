@@ -66,6 +66,9 @@ type verification struct {
 	Event string `json:"event,omitempty"`
 	// Refused is true if no event did.
 	Refused bool `json:"refused,omitempty"`
+	// RefusedProperties is the digest of the properties of an Update that the stack did send, but that is refused or
+	// about to be.
+	RefusedProperties string `json:"refusedProperties,omitempty"`
 	// Audit is true for an entry that only looks for an earlier request in the stack's events.
 	Audit bool `json:"audit,omitempty"`
 }

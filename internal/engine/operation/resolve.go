@@ -26,7 +26,7 @@ func (c *change) resolve(d *delivery, info stack.Info) {
 		c.schedule(Again("CloudFormation to report a status that fits this %s (it says %s)", op.Request, info.Status))
 		return
 	}
-	if !d.believeStatus && c.isRollbackRegardless(d, info) {
+	if !d.believeStatus && (c.isRollbackRegardless(d, info) || c.takesBackRefusedUpdate(d, info)) {
 		info.Phase = stack.Rollback
 	}
 	op.Stack = info
@@ -97,8 +97,16 @@ func (c *change) whyUnwanted() string {
 // overtaken reports whether the request was sent before a newer one, or before the stack's deployment began.
 func (c *change) overtaken(info stack.Info) bool {
 	op := c.op
-	newerArrived := !op.Signed.IsZero() && op.Signed.Before(c.record.LastSigned)
+	newerArrived := !op.Signed.IsZero() && op.Signed.Before(c.record.LastSigned) && !c.isOneOfSeveralDeletes()
 	return newerArrived || op.Started.Add(stack.ClockSkew).Before(info.Deployment.Started)
+}
+
+// isOneOfSeveralDeletes reports whether the request is a Delete that was sent along with the newest one. After retries
+// that each replaced the resource, CloudFormation sends one for each replacement, all at once.
+func (c *change) isOneOfSeveralDeletes() bool {
+	return slices.ContainsFunc(c.record.Operations, func(other *entry) bool {
+		return other.Signed.Equal(c.record.LastSigned) && other.counts() && c.op.deletesAlongWith(other)
+	})
 }
 
 // deletedIn reports whether the deployment has sent this resource a Delete since the request. With rollback disabled, a
@@ -225,7 +233,8 @@ func (c *change) discard(id string) {
 func (c *change) supersedeOlder(op *entry) {
 	const reason = "a newer request for this resource took over"
 	for _, older := range c.record.workingOn(op.PhysicalID) {
-		if older == op || op.deletesAlongWith(older) {
+		// An id that retries chose twice gets two Deletes, which take turns.
+		if older == op || older.Reply == nil && op.deletesAlongWith(older) {
 			continue
 		}
 		// A request that is known to be newer finishes the rollback, or raises the alarm itself. A deletion that the engine
@@ -243,9 +252,8 @@ func (c *change) supersedeOlder(op *entry) {
 	}
 }
 
-// deletesAlongWith reports whether CloudFormation is waiting for both Deletes. It sends one for each time that a failed
-// deployment's retries replaced the resource, so an id that was chosen twice gets two, and they take turns.
+// deletesAlongWith reports whether both are Deletes that CloudFormation sent at about the same time.
 func (op *entry) deletesAlongWith(other *entry) bool {
-	bothDelete := op.Request == cfn.RequestDelete && other.Request == cfn.RequestDelete && !op.unrequested()
-	return bothDelete && other.Reply == nil && op.Signed.Equal(other.Signed)
+	bothDelete := op.Request == cfn.RequestDelete && other.Request == cfn.RequestDelete && !op.unrequested() && !other.unrequested()
+	return bothDelete && op.Signed.Sub(other.Signed).Abs() <= stack.ClockSkew
 }

@@ -94,7 +94,7 @@ func (c *change) repeatsDeployment(info stack.Info) bool {
 // back what this very deployment asked for.
 func (c *change) isRollbackRegardless(d *delivery, info stack.Info) bool {
 	if !c.repeatsDeployment(info) {
-		return c.takesBackRefusedUpdate(d, info)
+		return false
 	}
 	if c.op.Request == cfn.RequestDelete {
 		return c.lastRequestFailed()
@@ -103,18 +103,21 @@ func (c *change) isRollbackRegardless(d *delivery, info stack.Info) bool {
 	return in != nil && in.LastUpdate.reversedBy(info, digestOf(d.OldResourceProperties))
 }
 
-// takesBackRefusedUpdate reports whether the request asks for the properties that the resource still has, after an Update
-// of the same deployment that was not acted on.
+// takesBackRefusedUpdate reports whether the request exactly reverses an Update of the same deployment that was not acted
+// on. Unless the last request failed, such a request looks stale, so the status has been read again for as long as it may be.
 func (c *change) takesBackRefusedUpdate(d *delivery, info stack.Info) bool {
 	in := c.record.instanceOf(d.PhysicalResourceID)
-	if c.op.Request != cfn.RequestUpdate || info.Phase != stack.Forward || in == nil || in.Properties != digestOf(d.ResourceProperties) {
+	if c.op.Request != cfn.RequestUpdate || info.Phase != stack.Forward || in == nil || c.lastRequestFailed() {
+		return false
+	}
+	old := digestOf(d.OldResourceProperties)
+	if in.Properties != digestOf(d.ResourceProperties) || in.Properties == old {
 		return false
 	}
 	// A request's time is in whole seconds.
 	began := info.Deployment.Started.Truncate(time.Second)
 	return slices.ContainsFunc(c.record.Operations, func(earlier *entry) bool {
-		notActedOn := earlier != c.op && earlier.Request == cfn.RequestUpdate && (earlier.Refused || earlier.Unresolved)
-		return notActedOn && !earlier.Signed.Before(began) && !earlier.Signed.After(c.op.Signed)
+		return earlier.RefusedProperties == old && !earlier.Signed.Before(began) && !earlier.Signed.After(c.op.Signed)
 	})
 }
 

@@ -92,6 +92,10 @@ const unverifiedReason = "Stackhand did nothing, because the stack's events do n
 // holdOrRefuse deals with a request that no event confirms. Events can be late, so it is refused only after a wait.
 func (c *change) holdOrRefuse(d *delivery, info stack.Info) {
 	op := c.op
+	shown := len(d.evidence.EventIDs) > 0
+	if shown && op.Request == cfn.RequestUpdate {
+		op.RefusedProperties = digestOf(d.ResourceProperties)
+	}
 	if c.mayReadAgain() && !d.lastRead && d.knownStack == nil {
 		c.schedule(Again("the stack's events to confirm this %s", op.Request))
 		return
@@ -99,7 +103,6 @@ func (c *change) holdOrRefuse(d *delivery, info stack.Info) {
 	op.Stack = info
 	op.Unresolved = false
 	op.Refused = true
-	shown := len(d.evidence.EventIDs) > 0
 	late := shown && !d.evidence.InProgress
 	switch {
 	case late:
