@@ -222,3 +222,12 @@ func TestTheRollbackOfOneResourceIsRecognisedAfterItsUpdateWasRefused(t *testing
 	w.did("Create a (forward)", "Update a (rollback)")
 	w.Destroy(app)
 }
+
+func TestACancelledCreateThatCannotBeRecordedIsNotTakenForARollback(t *testing.T) {
+	w := newWorld(t)
+	w.AddOutage(cloud.Outage{Service: "dynamodb", For: 20 * time.Minute})
+	w.Break("Beside", 3*time.Second)
+	w.Finish(w.Start("app", toy("Value: a, ServiceTimeout: 900"), nil), "ROLLBACK_COMPLETE")
+	w.ExpectAlarm("RollbackUnfinished", "went on without this resource")
+	suitetest.Contains(t, w.request(0).Replies[0].Reason, "could not take on the request")
+}

@@ -75,8 +75,10 @@ func (s *session) lastResort(ctx context.Context, d *delivery, cause error) (rep
 	}
 	reason := Explain(cause)
 	info, err := s.describeStack(ctx, d.StackID)
+	// A rollback sends no Create, so this is one that it has cancelled.
+	cancelled := d.RequestType == cfn.RequestCreate && !info.Reverting
 	switch {
-	case err != nil || info.Phase != stack.Rollback:
+	case err != nil || info.Phase != stack.Rollback || cancelled:
 		return d.document(cfn.StatusFailed, "Stackhand could not take on the request, and did nothing: "+reason+". Deploy again"), nil
 	case d.RequestType != cfn.RequestDelete && s.types.hasAttributes(d.ResourceType, d.function):
 		s.alarm(RollbackUnfinished, "the rollback was stopped, because the resource's attributes are not known: "+reason)

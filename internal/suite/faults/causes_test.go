@@ -83,7 +83,7 @@ var (
 	outageAtDeadline = promiseLimit("An outage that lasts into a request's last ten minutes can fail it")
 	nothingCanReply  = promiseLimit("A request gets no reply if the ledger, Lambda's concurrency or the reply bucket is out in its last ten minutes")
 	reconcilerMissed = promiseLimit("A request that an outage stalled can fail or get no reply if the reconciler misses a run in its last ten minutes")
-	taskForgotten    = promiseLimit("A task's result is unknown if its event is lost, and an outage lasts until an hour after it stopped")
+	taskForgotten    = promiseLimit("A task's result is unknown if its event is lost, and an outage covers the hour after it stops")
 	deletionUnheard  = promiseLimit("A deleted stack's records do not expire if the event is lost, and no resource got a Delete")
 	secondReply      = promiseLimit("A request can get a second, different reply if the ledger cannot be reached in its last ten minutes")
 	lostCall         = promiseLimit("The result of a user's function is unknown if Lambda fails during the call")
@@ -288,6 +288,9 @@ func (s *simulation) alarms() []failure {
 // requestBehind returns the request that an alarm is about: the resource's latest that got no plain SUCCESS in time. A
 // reply is given up at its request's deadline, even if it only repeats one that arrived.
 func (s *simulation) requestBehind(f failure) *cloudformation.Request {
+	if r := s.requestToldOf(f); r != nil {
+		return r
+	}
 	for _, r := range slices.Backward(s.CloudFormation.Requests) {
 		succeeded := len(r.Replies) > 0 && r.Replies[0].At.Before(r.Deadline) &&
 			!slices.ContainsFunc(r.Replies, func(reply cloudformation.Reply) bool { return reply.Reason != "" })
@@ -296,6 +299,19 @@ func (s *simulation) requestBehind(f failure) *cloudformation.Request {
 			concerned = f.at.After(r.Deadline.Add(-time.Minute))
 		}
 		if r.Payload.StackID == f.stackID && r.Payload.LogicalResourceID == f.logicalID && !r.Sent.After(f.at) && concerned {
+			return r
+		}
+	}
+	return nil
+}
+
+// requestToldOf returns the request whose reply, sent along with the alarm, tells of it. A newer one may be waiting by then.
+func (s *simulation) requestToldOf(alarm failure) *cloudformation.Request {
+	for _, r := range s.CloudFormation.Requests {
+		told := slices.ContainsFunc(r.Replies, func(reply cloudformation.Reply) bool {
+			return strings.Contains(reply.Reason, "an alarm was raised") && reply.At.Sub(alarm.at).Abs() < time.Second
+		})
+		if told && r.Payload.StackID == alarm.stackID && r.Payload.LogicalResourceID == alarm.logicalID {
 			return r
 		}
 	}
