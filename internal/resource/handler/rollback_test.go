@@ -270,21 +270,35 @@ func TestAnIdIsSparedAcrossSeveralFailedRetries(t *testing.T) {
 	w.called("Create - a forward", "Update index-a b1 forward", "Update index-b a1 forward", "Update index-a a2 forward", "Delete index-b b1 cleanup")
 }
 
-func TestTwoDeletesOfAnIdThatRetriesChoseTwiceBothSucceed(t *testing.T) {
-	w := newWorld(t)
-	stack := w.apply(app{name: "a"})
-	for _, name := range []string{"b", "a", "b"} {
-		w.Break("After", 0)
-		w.Finish(w.StartWithoutRollback("app", app{name: name, size: "1"}.String(), nil), "UPDATE_FAILED")
-		w.Pass(time.Minute)
-	}
-	w.onEvent = w.takes(10*time.Second, named)
-	if err := w.CloudFormation.RollbackStack(stack); err != nil {
-		t.Fatal(err)
-	}
-	w.Finish(stack, "UPDATE_ROLLBACK_COMPLETE")
-	for _, r := range w.CloudFormation.Requests {
-		same(t, "the reason in the reply to a "+r.Payload.RequestType, "", r.Replies[0].Reason)
+func TestDeletesThatAreSentTogetherAllSucceedInAnyOrder(t *testing.T) {
+	for _, firstIsLateBy := range []time.Duration{0, 5 * time.Second} {
+		w := newWorld(t)
+		stack := w.apply(app{name: "a"})
+		for _, name := range []string{"b", "a", "b"} {
+			w.Break("After", 0)
+			w.Finish(w.StartWithoutRollback("app", app{name: name, size: "1"}.String(), nil), "UPDATE_FAILED")
+			w.Pass(time.Minute)
+		}
+		w.onEvent = w.takes(10*time.Second, named)
+		deletes := 0
+		w.CloudFormation.Amend = func(*cloudformation.Payload) {
+			deletes++
+			w.Pass(time.Duration(deletes) * time.Second)
+		}
+		w.Lambda.Deliveries = func(f *lambda.Function, _ []byte) []time.Duration {
+			if f.Name != "stackhand-handler" {
+				return []time.Duration{0}
+			}
+			defer func() { firstIsLateBy = 0 }()
+			return []time.Duration{firstIsLateBy}
+		}
+		if err := w.CloudFormation.RollbackStack(stack); err != nil {
+			t.Fatal(err)
+		}
+		w.Finish(stack, "UPDATE_ROLLBACK_COMPLETE")
+		for _, r := range w.CloudFormation.Requests {
+			same(t, "the reason in the reply to a "+r.Payload.RequestType, "", r.Replies[0].Reason)
+		}
 	}
 }
 
