@@ -1043,9 +1043,9 @@ Resources:
               - Effect: Allow
                 Action: dynamodb:Query
                 Resource: !Sub ${Ledger.Arn}/index/running
-              # The first is asked by physical id, and so names no stack. The second has no resource-level permissions.
+              # The first is asked by physical id, and so names no stack. The others have no resource-level permissions.
               - Effect: Allow
-                Action: [cloudformation:DescribeStackResources, cloudfront:ListDistributions]
+                Action: [cloudformation:DescribeStackResources, cloudformation:ListStacks, cloudfront:ListDistributions]
                 Resource: "*"
               - Effect: Allow
                 Action: [lambda:GetFunctionConfiguration, lambda:ListTags, lambda:DeleteFunction]

@@ -67,6 +67,30 @@ func TestIfAFunctionsStackCannotBeLookedUpItsTagKeepsAnotherStacksFunction(t *te
 	suitetest.Contains(t, strings.Join(w.Logs.All(), "\n"), "physical-id-lookup-misses-lambda")
 }
 
+func TestAVersionThatAThirdStackHasIsKeptUnderEitherAnswer(t *testing.T) {
+	for _, misses := range []bool{false, true} {
+		t.Run(strconv.FormatBool(misses), func(t *testing.T) {
+			w := newWorld(t, "", time.Minute)
+			w.Switches.PhysicalIDLookupMissesLambda = misses
+			w.outside("any")
+			w.Apply("third", stackOf("  Version: {Type: AWS::Lambda::Version, Properties: {FunctionName: edge}}\n"), nil)
+			w.Destroy(w.Apply("user", stackOf(guarded("Cleanup", versionARN("3"), "")), nil))
+			w.expectInTheEnd("edge", "edge:1", "edge:2", "edge:3")
+			if searched := w.Count("cloudformation:ListStacks") > 0; searched != misses {
+				t.Errorf("every stack was searched: %t", searched)
+			}
+		})
+	}
+}
+
+func TestIfAFunctionsStackCannotBeLookedUpAnUnusedFunctionIsStillDeleted(t *testing.T) {
+	w := newWorld(t, "", time.Minute)
+	w.Switches.PhysicalIDLookupMissesLambda = true
+	w.Destroy(w.Apply("site", site("one", ""), nil))
+	w.expectInTheEnd()
+	suitetest.Contains(t, strings.Join(w.Logs.All(), "\n"), "searching every stack", "physical-id-lookup-misses-lambda")
+}
+
 func TestARollbackDeletesItsVersionEvenIfTheStackListedItLate(t *testing.T) {
 	for _, name := range []string{"replacement-listed-late", "dependants-start-early"} {
 		t.Run(name, func(t *testing.T) {

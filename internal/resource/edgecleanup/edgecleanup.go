@@ -48,6 +48,7 @@ func New(cfg aws.Config, s settings.Settings) lambda.Handler {
 		clock: s.Clock, log: s.Log, store: engine.Store, stacks: engine.Stacks, edgeStacks: stack.NewReader(edge, engine.Store),
 		lambda: lambdasdk.NewFromConfig(edge), cloudFormation: cloudformation.NewFromConfig(edge), cloudFront: cloudfront.NewFromConfig(edge),
 		logs: cloudwatchlogs.NewFromConfig(edge), account: account.NewFromConfig(edge),
+		lookup: &lookupCheck{client: cloudformation.NewFromConfig(cfg), function: s.Getenv("AWS_LAMBDA_FUNCTION_NAME")},
 	}
 	engine.Serve(operation.Definition[spec.Properties, state, memory]{
 		Name: spec.Type, Attributes: []string{arnAttribute}, Step: p.step,
@@ -56,7 +57,7 @@ func New(cfg aws.Config, s settings.Settings) lambda.Handler {
 	return handler{provider: p, engine: engine, local: s.Local, offline: s.Offline}
 }
 
-// provider's clients all call the edge region, except store and stacks.
+// provider's clients all call the edge region, except store, stacks and lookup.
 type provider struct {
 	clock              clock.Clock
 	log                *slog.Logger
@@ -67,6 +68,7 @@ type provider struct {
 	cloudFront         *cloudfront.Client
 	logs               *cloudwatchlogs.Client
 	account            *account.Client
+	lookup             *lookupCheck
 }
 
 // Operation is one request for this resource type.

@@ -108,11 +108,11 @@ func (p *provider) findUsage(ctx context.Context, v version, listed stack.Info, 
 // resourcesOfOwners lists the resources of any other stack that has the function or the version, such as one that
 // imported it.
 func (p *provider) resourcesOfOwners(ctx context.Context, v version, listedStack string) (resources []stack.Resource, err error) {
-	functionOwner, err := p.ownerOf(ctx, v.function)
+	functionOwner, err := ownerOf(ctx, p.cloudFormation, v.function)
 	if err != nil {
 		return nil, err
 	}
-	versionOwner, err := p.ownerOf(ctx, v.arn)
+	versionOwner, err := ownerOf(ctx, p.cloudFormation, v.arn)
 	if err != nil {
 		return nil, err
 	}
@@ -121,6 +121,13 @@ func (p *provider) resourcesOfOwners(ctx context.Context, v version, listedStack
 		if err != nil {
 			return nil, err
 		}
+	}
+	if functionOwner == "" && versionOwner == "" && v.arn != "" {
+		more, err := p.searchForVersion(ctx, v, listedStack)
+		if err != nil {
+			return nil, err
+		}
+		resources = append(resources, more...)
 	}
 	listed := map[string]bool{listedStack: true, "": true}
 	for _, owner := range []string{functionOwner, versionOwner} {
@@ -163,11 +170,11 @@ func (p *provider) resourcesOfTaggedOwner(ctx context.Context, v version, listed
 
 // ownerOf returns the id of the stack that has a resource, or "". The response holds at most 100 resources, so it is
 // only used to find the stack.
-func (p *provider) ownerOf(ctx context.Context, physicalID string) (string, error) {
+func ownerOf(ctx context.Context, client *cloudformation.Client, physicalID string) (string, error) {
 	if physicalID == "" {
 		return "", nil
 	}
-	out, err := p.cloudFormation.DescribeStackResources(ctx, &cloudformation.DescribeStackResourcesInput{PhysicalResourceId: &physicalID})
+	out, err := client.DescribeStackResources(ctx, &cloudformation.DescribeStackResourcesInput{PhysicalResourceId: &physicalID})
 	switch {
 	case awserr.Is(err, "ValidationError") && strings.Contains(awserr.Message(err), "does not exist"):
 		return "", nil
