@@ -2115,7 +2115,7 @@ Resources:
                 Action: states:StartExecution
                 Resource: [!Ref OperationMachine, !If [ActionsEnabled, !Ref PostStackMachine, !Ref AWS::NoValue]]
               - Effect: Allow
-                Action: [cloudformation:DescribeStacks, cloudformation:ListStackResources]
+                Action: [cloudformation:DescribeStacks, cloudformation:DescribeStackEvents, cloudformation:ListStackResources]
                 Resource: !Sub arn:${AWS::Partition}:cloudformation:${AWS::Region}:${AWS::AccountId}:stack/*
               - !If
                 - IPSetEnabled

@@ -98,6 +98,16 @@ func TestWaitEndsWithEachOutcome(t *testing.T) {
 			w.Break("Smoke", 10*time.Second)
 			w.begin(shop, "v2")
 		}, 7, "events: https://"},
+		"a blue/green service that ECS refuses": {func(w *install) {
+			w.Switches.BlueGreenRefusesRegistries = true
+			w.begin(appStack+`
+  Task: {Type: AWS::ECS::TaskDefinition, Properties: {ContainerDefinitions: [{Name: app, Image: app}]}}
+  Discovery: {Type: AWS::ServiceDiscovery::Service}
+  Service:
+    Type: AWS::ECS::Service
+    Properties: {TaskDefinition: !Ref Task, ServiceRegistries: [{RegistryArn: !GetAtt Discovery.Arn}], DeploymentConfiguration: {Strategy: BLUE_GREEN}}
+`, "v1")
+		}, 7, "blue-green-refuses-registries"},
 		"a gate that fails": {func(w *install) {
 			w.deployAndWait(gated, "v1")
 			w.begin(gated, "bad")

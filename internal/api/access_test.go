@@ -86,6 +86,7 @@ func TestBadRequestsAreRefusedByCause(t *testing.T) {
 	w.expect(operator, put, strings.Repeat(" ", 1<<20+1), 413, "1 MB")
 	w.expect(operator, "POST /v1/stacks/shop/runs/1/approve", "", 400, "action must name")
 	w.expect(reader, "GET /v1/stacks/shop/deployment", "", 404, "there is no stack shop")
+	w.expect(reader, "GET /v1/stacks/shop/deployment?stackId="+w.ARN("cloudformation", "stack/shop/1"), "", 404, "there is no stack arn:")
 	w.expect(reader, "GET /v1/stacks/shop/runs?stackId="+w.Install.ID, "", 400, "not the ARN of a stack named")
 	w.expect(reader, "GET /v1/stacks/a%3Fb/runs", "", 400, "a path holds only")
 	w.expect(reader, "GET /v1/later", "", 404, "NoSuchRoute")

@@ -242,6 +242,6 @@ func (b *deploymentBuilder) setFailure(ctx context.Context, outcome Outcome, sum
 		}
 	}
 	b.Outcome = outcome
-	b.Reason = strings.Join(reasons, "; ") + ". See the stack's events"
+	b.Reason = strings.Join(reasons, "; ") + ". See the stack's events" + b.blueGreenAdvice(ctx)
 	return err
 }

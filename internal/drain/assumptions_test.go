@@ -32,7 +32,7 @@ func TestIfTheNewTasksCannotBeFoundTheDeploymentFailsAndTheOldTasksStay(t *testi
 			}
 			s.release("api:2")
 			s.ends("UPDATE_ROLLBACK_COMPLETE", "api:1")
-			s.ExpectAlarm("DrainFailed", "only 0 of 1", "assumes that ECS registers each new task under its task id, before the traffic shift")
+			s.ExpectAlarm("DrainFailed", "only 0 of 1", "assumes that ECS registers each new task under its task id, before the traffic shift", name)
 			if s.Count(deregister) > 0 {
 				t.Error("a task was deregistered")
 			}
@@ -85,6 +85,7 @@ func TestIfDNSIsSlowDrainSecondsHasToCoverIt(t *testing.T) {
 			if s.traffic.Empty > 0 || (s.traffic.Dropped > 0) != drops {
 				t.Errorf("%d requests were dropped, and %d lookups found nothing", s.traffic.Dropped, s.traffic.Empty)
 			}
+			suitetest.Contains(t, strings.Join(s.Logs.All(), "\n"), "raise DrainSeconds", "slow-dns")
 		})
 	}
 }

@@ -97,7 +97,7 @@ func (c *call) awaitIncoming(ctx context.Context, s service, g groups) (bool, er
 	progress := fmt.Sprintf("%d of %d incoming tasks are registered and healthy in Cloud Map service %s", g.serving, s.desired, s.registry.ID)
 	if elapsedSince(&shift.Waiting, c.now()) > stallLimit {
 		return false, fmt.Errorf("after %s only %s; check the tasks' health. The hook assumes that ECS registers each new task "+
-			"under its task id, before the traffic shift", stallLimit, progress)
+			"under its task id, before the traffic shift (instance-id-differs, tasks-register-after-shift)", stallLimit, progress)
 	}
 	c.log.Info(progress)
 	return false, nil
@@ -129,5 +129,9 @@ func (c *call) drainOutgoing(ctx context.Context, s service, outgoing []member, 
 	}
 	left := wait - elapsedSince(&shift.Removed, c.now())
 	c.log.Info("the outgoing tasks are out of Cloud Map", "tasks", len(outgoing), "secondsLeft", int(max(left, 0).Seconds()))
+	if left <= 0 {
+		c.log.Info("the drain is over. If clients still reach the outgoing tasks, raise DrainSeconds: " +
+			"the hook assumes that DNS follows Cloud Map within 30 seconds (slow-dns)")
+	}
 	return left <= 0, nil
 }

@@ -105,7 +105,7 @@ func TestAReplyURLOffAWSRunsNothingAndItsAlarmSaysWhatToSet(t *testing.T) {
 	w.Tolerate(suitetest.Unanswered, "of Migrate")
 	w.Tolerate(suitetest.Stuck, "shop is ROLLBACK_FAILED")
 	w.Finish(w.Start("shop", migratingStack, release("1")), "ROLLBACK_FAILED")
-	w.ExpectAlarm("ReplyLost", "custom-resource-response.example", "ExtraReplyHosts")
+	w.ExpectAlarm("ReplyLost", "custom-resource-response.example", "ExtraReplyHosts", "reply-url-off-aws")
 	w.ran(0)
 }
 

@@ -12,7 +12,7 @@ var features = []feature{
 		assumes("replaced-resource-updated-back", stacksScenario, Yes, "Nothing changes: either is handled"),
 		assumes("dependants-start-early", stacksScenario, Yes, "Work may start while a resource that it refers to is still being checked. `DependsOn` waits for that"),
 		assumes("reply-url-off-aws", stacksScenario, No,
-			"No request gets a reply, so each stack waits for its `ServiceTimeout`. Nothing is run, and the alarm `ReplyLost` names the host. Add it to `ExtraReplyHosts`"),
+			"No request gets a reply, so each stack waits for its `ServiceTimeout`. Nothing is run, and the alarm `ReplyLost` names the assumption and the host. Add that to `ExtraReplyHosts`"),
 		assumes("reply-url-signed-early", stacksScenario, FailsSafely,
 			"Each request is refused as late, naming the assumption, and nothing is run. Stackhand cannot be used there"),
 		assumes("repeated-request-keeps-url", stacksScenario, FailsSafely,
@@ -51,7 +51,7 @@ var features = []feature{
 			"Unless the teardown waits long enough, the function stays, and the alarm `EdgeDeletionOverdue` names the assumption. Retain the role too"),
 		assumes("retained-resources-stay-listed", stacksScenario, Yes, "The stack's template and events show that it has let the resource go"),
 		assumes("physical-id-lookup-misses-lambda", stacksScenario, No,
-			"The function's `aws:cloudformation:stack-id` tag shows which stack has it, and the log names the assumption. A version has no tags, so one that a third stack has, without a cleanup resource, can be deleted with no warning. Give that stack a cleanup resource too"),
+			"If it misses functions, Stackhand notices, reads the function's tags, searches every stack for the version, and logs the assumption. If it misses only versions, nothing shows that, and one that a third stack has can be deleted. Give that stack a cleanup resource too"),
 	}},
 	{"post-deploy", []Probe{
 		lifecycle(gateScenario, "A gate runs once for each release, and its failure rolls the stack back"),
@@ -83,7 +83,7 @@ var features = []feature{
 	}},
 	{"drain", []Probe{
 		lifecycle(drainScenario, "In a release the old task outlives its DNS record, and a cancelled release rolls back"),
-		assumes("blue-green-refuses-registries", drainScenario, FailsSafely, "ECS rejects the service, and no task is touched. Use the entrypoint"),
+		assumes("blue-green-refuses-registries", drainScenario, FailsSafely, "ECS rejects the service, and no task is touched. `stackhand wait` names the assumption. Use the entrypoint"),
 		assumes("instance-id-differs", drainScenario, FailsSafely, "The hook fails the deployment after 15 minutes, having touched nothing, and names the assumption"),
 		assumes("tasks-register-after-shift", drainScenario, FailsSafely, "The hook fails the deployment after 15 minutes, having touched nothing, and names the assumption"),
 		assumes("rollback-ignores-in-progress", drainScenario, No,
@@ -94,7 +94,7 @@ var features = []feature{
 		assumes("restored-instance-outlives-task", drainScenario, No,
 			"After a rollback, the hook deregisters such a task when it hears that it has stopped, and its log names the assumption. That can be too late for a stack's deletion: delete it again. If the event is lost, the task stays in DNS until the next release"),
 		assumes("slow-dns", drainScenario, No,
-			"Requests are dropped unless `DrainSeconds` or `--drain` covers the difference. The hook cannot see a VPC's DNS, so only the selftest reports it"),
+			"Requests are dropped unless `DrainSeconds` or `--drain` covers the difference. The hook cannot see a VPC's DNS, so only the selftest can tell. Each drain's log names the assumption"),
 		assumes("stopping-task-loses-credentials", nil, Yes, "The entrypoint logs the error, and holds the signal for as long as it can while ECS deregisters the task").
 			unobservable("it takes a signed call from inside a stopping container, which the selftest's busybox image cannot make; read the log of one that runs stackhand-drain"),
 	}},

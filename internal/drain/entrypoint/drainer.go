@@ -115,7 +115,7 @@ func (d *Drainer) leaveCloudMap(ctx context.Context) (time.Duration, error) {
 	if err = d.retry(ctx, func(ctx context.Context) error { return found.deregister(ctx, &operation) }); err != nil {
 		return 0, err
 	}
-	logf(d.Log, "task %s has left Cloud Map", found.task)
+	logf(d.Log, "task %s has left Cloud Map. If clients still reach it after the wait, raise --drain (assumption slow-dns)", found.task)
 	return d.wait(d.longestTTL(ctx, found)), nil
 }
 

@@ -65,5 +65,6 @@ func (u URL) Validate(extraDomains []string) error {
 			return nil
 		}
 	}
-	return fmt.Errorf("ResponseURL is on %s, which is not an AWS domain; if it is genuine, add it to the ExtraReplyHosts parameter", host)
+	return fmt.Errorf("ResponseURL is on %s, which is not an AWS domain; if it is genuine, add it to the ExtraReplyHosts parameter "+
+		"(assumption reply-url-off-aws)", host)
 }
