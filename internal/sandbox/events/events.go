@@ -36,6 +36,8 @@ type rule struct {
 type Service struct {
 	// Published holds every event.
 	Published []Event
+	// Watchers are told of each event as it is published.
+	Watchers []func(Event)
 	// Delays, if set, says when an event reaches a rule's targets: never, late or more than once. AWS's own services
 	// deliver on a best-effort basis.
 	Delays func(Event) []time.Duration
@@ -78,6 +80,9 @@ func New(account *cloud.Account, functions *lambda.Service) *Service {
 func (s *Service) Publish(source, detailType string, resources []string, detail any) {
 	event := s.newEvent(source, detailType, resources, detail)
 	s.Published = append(s.Published, event)
+	for _, watch := range s.Watchers {
+		watch(event)
+	}
 	var tree any
 	for _, name := range slices.Sorted(maps.Keys(s.rules)) {
 		r := s.rules[name]

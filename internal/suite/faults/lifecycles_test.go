@@ -14,6 +14,7 @@ import (
 
 // lifecycles takes each example from its creation to its deletion, through a rollback.
 var lifecycles = map[string]func(*testing.T, *suitetest.World){
+	"awaited-actions":    liveAwaitedActions,
 	"build-migration":    liveBuildMigration,
 	"concurrency":        liveConcurrency,
 	"continuation":       liveContinuation,

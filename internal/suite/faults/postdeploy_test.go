@@ -104,6 +104,7 @@ type postDeploy struct {
 	protected map[string]bool
 	// requested holds the runs that a person asked for.
 	requested map[string]bool
+	awaited   *awaitedActions
 }
 
 var (
@@ -120,6 +121,7 @@ var (
 func newPostDeploy(s *simulation) part {
 	p := &postDeploy{simulation: s, tests: map[string]int{}, protected: map[string]bool{}, requested: map[string]bool{}}
 	p.builds = s.chance(25)
+	p.awaited = newAwaitedActions(s)
 	s.ECS.AddCluster("jobs")
 	s.UserCode["Smoke"] = func(_ context.Context, payload []byte) ([]byte, error) {
 		var in struct{ Stackhand perform.Context }
@@ -225,7 +227,7 @@ func (p *postDeploy) draw(name string) (string, func(*suitetest.Stack)) {
 	if p.chance(12) { // a revert would remove it
 		resources += fmt.Sprintf("  Uploads%d: {Type: AWS::S3::Bucket}\n", p.releases)
 	}
-	return resources, func(stack *suitetest.Stack) { p.wasTested(stack, smoke) }
+	return p.awaited.addTo(resources, smoke), func(stack *suitetest.Stack) { p.wasTested(stack, smoke) }
 }
 
 // wasTested checks that the template which a stack stands on had one run, and that its verdict lets it stand.
@@ -273,6 +275,7 @@ const notTestedOnce = "deployment without exactly one run"
 
 func (p *postDeploy) verify() {
 	p.verifyWork()
+	p.awaited.verify(p.tests)
 	for _, stack := range p.CloudFormation.Stacks[1:] {
 		for _, run := range runsOf(p.t, p.World, stack) {
 			if run.Stage != runs.Ended || p.tests[run.ID] > 1 {

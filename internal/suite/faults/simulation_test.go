@@ -59,6 +59,7 @@ func runInParallel(t, parent *testing.T) {
 type simulation struct {
 	*suitetest.World
 	t      *testing.T
+	seed   uint64
 	random *rand.Rand
 	parts  []usedFeature
 	stacks []*stackPlan
@@ -130,7 +131,7 @@ func simulate(t *testing.T, seed uint64) *simulation {
 	chosen := drawAddOns(seed)
 	options.Parameters["GuardMode"] = chosen.guardMode
 	s := &simulation{
-		World: suitetest.New(t, options), t: t, random: rand.New(rand.NewPCG(seed, 1)), addOns: chosen,
+		World: suitetest.New(t, options), t: t, seed: seed, random: rand.New(rand.NewPCG(seed, 1)), addOns: chosen,
 		checks: map[string][]check{}, broken: map[string]*breakage{}, taken: map[*path]bool{},
 	}
 	defer s.tellStory(seed)
