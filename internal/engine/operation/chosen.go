@@ -94,7 +94,7 @@ func (c *change) storeChoice(chosen *choice) {
 	in := c.record.Instances[op.PhysicalID]
 	in.ChosenID = chosen.id
 	// With rollback disabled, a retry can go back to an id that a failed deployment replaced and has yet to clean up.
-	if existed && earlier.Successor != "" && op.Stack.Phase == stack.Forward && op.Stack.RollbackDisabled {
+	if existed && (earlier.Replaced || earlier.Successor != "") && op.Stack.Phase == stack.Forward && op.Stack.RollbackDisabled {
 		in.PendingDeletes = earlier.PendingDeletes + 1
 		in.PendingSince = c.now
 	}
@@ -108,6 +108,7 @@ func (c *change) moveToReplacement(chosen *choice) {
 	replacement := c.record.addInstance(op.PhysicalID, old.Identity)
 	replacement.Properties = chosen.properties
 	replacement.LastUpdate = old.LastUpdate
+	old.Replaced = true
 	old.Successor = op.PhysicalID
 	old.SuccessorRequest = &successorRequest{Properties: op.Properties, PropertiesBlob: op.PropertiesBlob}
 	// The old resource is as it was, unless a newer request has asked something of it since.
@@ -136,6 +137,7 @@ func (r *record) release(key string) {
 
 // settleSuccessor deals with a chosen replacement when an Update comes for the resource that it was to replace.
 func (c *change) settleSuccessor(in *instance, fate successorFate) {
+	in.Replaced = false
 	key := in.Successor
 	if in.SuccessorRequest == nil {
 		return

@@ -61,6 +61,9 @@ type instance struct {
 	ChosenID string `json:"chosenId,omitempty"`
 	// UnmadeID is the id that CloudFormation has for it, if a duplicate of its Create was failed without the ledger.
 	UnmadeID string `json:"unmadeId,omitempty"`
+	// Replaced is true from when a handler chooses another id, until an Update comes for this one again. Successor does not
+	// show that if the other id already existed.
+	Replaced bool `json:"replaced,omitempty"`
 	// PendingDeletes counts the Deletes that are still to come for earlier resources with the same ChosenID.
 	PendingDeletes int `json:"pendingDeletes,omitempty"`
 	// PendingSince is when the latest of them was counted.

@@ -270,6 +270,30 @@ func TestAnIdIsSparedAcrossSeveralFailedRetries(t *testing.T) {
 	w.called("Create - a forward", "Update index-a b1 forward", "Update index-b a1 forward", "Update index-a a2 forward", "Delete index-b b1 cleanup")
 }
 
+func TestAnIdIsSparedHoweverOftenRetriesGoBackAndForth(t *testing.T) {
+	for _, failed := range []string{"ba", "bab", "baba", "bcb", "bcab"} {
+		for _, last := range []string{"a", "b"} {
+			w := newWorld(t)
+			w.apply(app{name: "a"})
+			for _, name := range strings.Split(failed, "") {
+				w.Break("After", 0)
+				w.Finish(w.StartWithoutRollback("app", app{name: name, size: "1"}.String(), nil), "UPDATE_FAILED")
+				w.Pass(time.Minute)
+			}
+			w.Finish(w.StartWithoutRollback("app", app{name: last, size: "2"}.String(), nil), "UPDATE_COMPLETE")
+			live := map[string]bool{"index-a": true}
+			for _, e := range w.events {
+				if e.RequestType == "Delete" {
+					delete(live, e.PhysicalResourceID)
+				} else {
+					live["index-"+e.ResourceProperties.Name] = true
+				}
+			}
+			same(t, "what is left after "+failed+last, map[string]bool{"index-" + last: true}, live)
+		}
+	}
+}
+
 func TestDeletesThatAreSentTogetherAllSucceedInAnyOrder(t *testing.T) {
 	for _, firstIsLateBy := range []time.Duration{0, 5 * time.Second} {
 		w := newWorld(t)
