@@ -113,6 +113,9 @@ func (p *provider) runSweep(work, saving context.Context, r *ledger.Record[sweep
 		telemetry.Alarm(log, p.clock.Now(), operation.WorkUnfinished,
 			"an edge function that a failed deployment retained may be left behind: "+operation.Explain(err))
 		return r.Delete(saving, p.store)
+	case elapsed >= overdueAfter && err == nil && !s.Searched:
+		log.Warn("the search for abandoned edge functions is dropped, because the stack has not come to rest for 14 days")
+		return r.Delete(saving, p.store)
 	case elapsed >= overdueAfter:
 		telemetry.Alarm(log, p.clock.Now(), EdgeDeletionOverdue,
 			fmt.Sprintf("gave up after 14 days on what a failed deployment of stack %s retained: %v. Finish the deletion by hand", stack.NameOf(s.Stack), s.Abandoned))
@@ -144,10 +147,13 @@ func (p *provider) advanceSweep(ctx context.Context, s *sweep) (done bool, err e
 	return len(s.Abandoned) == 0, nil
 }
 
-// isAtRest reports whether neither the stack nor its root has an operation in progress.
+// mayStillRollBack lists the statuses of a stack that keeps what a failed deployment made until a person acts.
+var mayStillRollBack = []types.StackStatus{types.StackStatusCreateFailed, types.StackStatusUpdateFailed, types.StackStatusUpdateRollbackFailed}
+
+// isAtRest reports whether neither the stack nor its root has an operation in progress, or a rollback still to come.
 func (p *provider) isAtRest(ctx context.Context, stackID string) (bool, error) {
 	described, err := p.stacks.Get(ctx, stackID)
-	if err != nil || stack.PhaseOf(described.StackStatus) != stack.Idle {
+	if err != nil || stack.PhaseOf(described.StackStatus) != stack.Idle || slices.Contains(mayStillRollBack, described.StackStatus) {
 		return false, err
 	}
 	if root := aws.ToString(described.RootId); root != "" && root != stackID {

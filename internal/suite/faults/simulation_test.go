@@ -195,10 +195,12 @@ func (s *simulation) inParallel(plans []*stackPlan, operate func(*stackPlan)) {
 // comeToRest runs until every outage is over, the account is idle, and no stack is left in a failed state.
 func (s *simulation) comeToRest() {
 	for {
-		if !s.Settle(longestWait) {
+		idle := s.Settle(longestWait)
+		failed := slices.DeleteFunc(slices.Clone(s.stacks), func(plan *stackPlan) bool { return !plan.failed() })
+		// The search for abandoned edge functions waits for a failed stack's repair.
+		if !idle && len(failed) == 0 {
 			s.t.Fatal("the account is still busy after three days")
 		}
-		failed := slices.DeleteFunc(slices.Clone(s.stacks), func(plan *stackPlan) bool { return !plan.failed() })
 		if len(failed) == 0 || s.t.Failed() {
 			return
 		}
