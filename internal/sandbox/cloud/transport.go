@@ -2,6 +2,7 @@ package cloud
 
 import (
 	"bytes"
+	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -82,6 +83,9 @@ func (a *Account) exchange(r *http.Request) (Response, error) {
 		return Response{}, err
 	}
 	response := a.respond(c, protocol, serve)
+	if errors.Is(c.Err, context.DeadlineExceeded) {
+		return Response{}, c.Err // the caller has stopped waiting
+	}
 	if a.Observe != nil {
 		a.Observe(c, response)
 	}

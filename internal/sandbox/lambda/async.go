@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"stackhand/internal/sandbox/cloud"
+	"stackhand/internal/sandbox/sim"
 )
 
 const largestAsyncPayload = 1 << 20
@@ -53,7 +54,7 @@ func (s *Service) deliver(f *Function, payload []byte) {
 			record.RequestContext.Condition = "ZeroReservedConcurrency"
 			break
 		}
-		run, err := s.run(f, payload)
+		run, err := s.run(f, payload, sim.Forever)
 		var wait time.Duration
 		switch {
 		case err != nil:

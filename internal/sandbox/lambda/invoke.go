@@ -12,6 +12,7 @@ import (
 	"github.com/aws/aws-lambda-go/lambdacontext"
 
 	"stackhand/internal/sandbox/cloud"
+	"stackhand/internal/sandbox/sim"
 )
 
 // Invocation is one run of a function.
@@ -39,7 +40,7 @@ func (s *Service) Invoke(caller, nameOrARN string, payload []byte) (*Invocation,
 	if err != nil {
 		return nil, err
 	}
-	return s.run(f, payload)
+	return s.run(f, payload, sim.Forever)
 }
 
 func (s *Service) authorizeInvoke(caller, nameOrARN string) (*Function, error) {
@@ -74,7 +75,8 @@ func (s *Service) acquire(f *Function) (release func(), err error) {
 	}, nil
 }
 
-func (s *Service) run(f *Function, payload []byte) (*Invocation, error) {
+// run returns context.DeadlineExceeded if the function outlasts the caller's patience. The function then runs on.
+func (s *Service) run(f *Function, payload []byte, patience time.Duration) (*Invocation, error) {
 	release, err := s.acquire(f)
 	if err != nil {
 		return nil, err
@@ -91,7 +93,9 @@ func (s *Service) run(f *Function, payload []byte) (*Invocation, error) {
 		release()
 		run.Ended = s.account.Now()
 	})
-	s.account.Wait(2*f.Timeout, &supervisor.Ended)
+	if !s.account.Wait(min(2*f.Timeout, patience), &supervisor.Ended) && patience < 2*f.Timeout {
+		return nil, context.DeadlineExceeded
+	}
 	return run, nil
 }
 
@@ -130,7 +134,11 @@ func (s *Service) invokeOverWire(c *cloud.Call) (cloud.Response, error) {
 	if c.HTTP.Header.Get("X-Amz-Invocation-Type") == "Event" {
 		return cloud.Response{Status: http.StatusAccepted}, s.InvokeAsync(c.Principal, c.HTTP.PathValue("name"), c.Body)
 	}
-	run, err := s.Invoke(c.Principal, c.HTTP.PathValue("name"), c.Body)
+	f, err := s.authorizeInvoke(c.Principal, c.HTTP.PathValue("name"))
+	if err != nil {
+		return cloud.Response{}, err
+	}
+	run, err := s.run(f, c.Body, s.account.TimeLeft(c.HTTP.Context()))
 	if err != nil {
 		return cloud.Response{}, err
 	}

@@ -18,6 +18,14 @@ func (s *Sim) Sleep(ctx context.Context, d time.Duration) error {
 	return nil
 }
 
+// TimeLeft returns how long the context lasts in virtual time, which is Forever if WithDeadline has not bounded it.
+func (s *Sim) TimeLeft(ctx context.Context) time.Duration {
+	if deadline, ok := ctx.Value(deadlineKey{}).(time.Time); ok {
+		return max(deadline.Sub(s.now), 0)
+	}
+	return Forever
+}
+
 // WithDeadline returns a context that ends in virtual time. Sleep and Err honour it; its Done channel stays open,
 // because a process that blocked on a channel would stop the clock.
 func (s *Sim) WithDeadline(ctx context.Context, deadline time.Time) (context.Context, context.CancelFunc) {
