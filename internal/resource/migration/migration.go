@@ -79,6 +79,8 @@ type memory struct {
 	Operation string `json:"operation,omitempty"`
 	// RevertedIn is the post-deploy revert that undid the hash, if one did.
 	RevertedIn *stack.Deployment `json:"revertedIn,omitempty"`
+	// AlsoUndone holds the hashes that the same operation undid before Hash, newest release first.
+	AlsoUndone []string `json:"alsoUndone,omitempty"`
 }
 
 // work is what a job runs. It has a Task, a Function or a Build.

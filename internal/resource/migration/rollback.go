@@ -19,8 +19,7 @@ import (
 func (j job) rollBack(ctx context.Context) (operation.Result, error) {
 	switch {
 	case j.reversesOwnUndo():
-		return operation.Failed(fmt.Errorf("migration %s was undone for a revert, which then failed and put the release back; "+
-			"change Trigger and deploy to apply it again", j.Memory.Hash)), nil
+		return operation.Failed(j.Memory.undoneInVain()), nil
 	case j.State.Hash == "" && j.Stopping != "":
 		return operation.Done(nil), nil
 	case j.State.Hash == "":
@@ -45,6 +44,15 @@ func (j job) reversesOwnUndo() bool {
 		return sameDeployment && reversesIt
 	}
 	return sameDeployment || reversesIt
+}
+
+func (m memory) undoneInVain() error {
+	others := ""
+	if len(m.AlsoUndone) > 0 {
+		others = ", and so was " + strings.Join(m.AlsoUndone, ", ")
+	}
+	return fmt.Errorf("migration %s was undone for a revert, which then failed and put the release back%s; "+
+		"change Trigger and deploy to apply it again", m.Hash, others)
 }
 
 // planUndo picks the newest hash that the reversed Updates applied and that can be undone.

@@ -163,8 +163,14 @@ func TestAnUndoThatNeverRanKeepsTheHash(t *testing.T) {
 // revert deploys as Stackhand's post-deploy revert does.
 func (w *world) revert(s *suitetest.Stack, to app) {
 	w.t.Helper()
+	w.revertFrom(s, to, time.Time{})
+}
+
+// revertFrom also reverses every deployment since then.
+func (w *world) revertFrom(s *suitetest.Stack, to app, since time.Time) {
+	w.t.Helper()
 	changeSet := w.ARN("cloudformation", "changeSet/"+stack.RevertPrefix+"1/1")
-	mark := ledger.Record[stack.Revert]{Key: stack.RevertKey(s.ID), Value: stack.Revert{ChangeSetID: changeSet}}
+	mark := ledger.Record[stack.Revert]{Key: stack.RevertKey(s.ID), Value: stack.Revert{ChangeSetID: changeSet, ReversesFrom: since}}
 	err := mark.Save(w.t.Context(), w.Ledger())
 	if err == nil {
 		_, err = w.Deploy(cloudformation.Input{Name: s.Name, Body: []byte(to.String()), ChangeSetID: changeSet})
@@ -191,6 +197,19 @@ func TestARevertThatFailsAfterItsUndoRaisesTheAlarm(t *testing.T) {
 	w.revert(s, app{hash: "a"})
 	w.ExpectAlarm("RollbackUnfinished", "migration b was undone", "change Trigger")
 	w.result(w.apply(app{hash: "b", migration: undo + "Trigger: again,"}), "Applied b")
+}
+
+func TestARevertThatFailsAfterTwoUndosNamesBoth(t *testing.T) {
+	w := newWorld(t)
+	w.apply(app{hash: "a"})
+	between := w.Now().Add(time.Second)
+	w.Pass(time.Minute)
+	w.apply(app{hash: "b", migration: undo})
+	s := w.apply(app{hash: "c", migration: undo})
+	w.Break("After", 0)
+	w.revertFrom(s, app{hash: "a"}, between)
+	w.ran("migrate image-a", "migrate image-b", "migrate image-c", "undo image-c", "undo image-b")
+	w.ExpectAlarm("RollbackUnfinished", "migration b was undone", "and so was c")
 }
 
 func TestUndoRunsInANestedStackThatHadFinished(t *testing.T) {

@@ -149,7 +149,14 @@ func (j job) undoNotStarted(ctx context.Context, result runResult) (operation.Re
 }
 
 func (j job) undone(ctx context.Context) (operation.Result, error) {
-	j.Memory = memory{Hash: j.State.Hash, Operation: j.ID}
+	alsoUndone := j.Memory.AlsoUndone
+	switch {
+	case j.Memory.Operation != j.ID:
+		alsoUndone = nil
+	case j.Memory.Hash != j.State.Hash: // otherwise this step is a replay
+		alsoUndone = append(alsoUndone, j.Memory.Hash)
+	}
+	j.Memory = memory{Hash: j.State.Hash, Operation: j.ID, AlsoUndone: alsoUndone}
 	if j.StackInfo.Reverting {
 		j.Memory.RevertedIn = &j.StackInfo.Deployment
 	}

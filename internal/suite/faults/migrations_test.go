@@ -80,7 +80,12 @@ func (m migrations) isApplied(hash string) func(*suitetest.Stack) {
 
 // undoneInVain reports whether an alarm has said that the hash was undone for a revert that then failed.
 func (m migrations) undoneInVain(stack *suitetest.Stack, hash string) bool {
-	return slices.ContainsFunc(m.alarms(), func(f failure) bool { return f.stackID == stack.ID && f.says("migration "+hash+undoneForRevert) })
+	return slices.ContainsFunc(m.alarms(), func(f failure) bool {
+		_, others, _ := strings.Cut(f.reason, "and so was ")
+		others, _, _ = strings.Cut(others, ";")
+		named := f.says("migration "+hash+undoneForRevert) || slices.Contains(strings.Split(others, ", "), hash)
+		return f.stackID == stack.ID && f.says(undoneForRevert) && named
+	})
 }
 
 // buildMigrations runs its migrations in CodeBuild.
