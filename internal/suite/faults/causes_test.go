@@ -13,6 +13,7 @@ import (
 	"stackhand/internal/sandbox/dynamodb"
 	"stackhand/internal/sandbox/ecs"
 	"stackhand/internal/sandbox/events"
+	"stackhand/internal/sandbox/lambda"
 	"stackhand/internal/suite/suitetest"
 )
 
@@ -82,6 +83,7 @@ const recoveryTime = 10 * time.Minute
 var (
 	outageAtDeadline = promiseLimit("An outage that lasts into a request's last ten minutes can fail it")
 	nothingCanReply  = promiseLimit("A request gets no reply if the ledger, Lambda's concurrency or the reply bucket is out in its last ten minutes")
+	queueUnreadable  = promiseLimit("A request that the ledger could not record gets no reply if SQS is out in its last ten minutes")
 	reconcilerMissed = promiseLimit("A request that an outage stalled can fail or get no reply if the reconciler misses a run in its last ten minutes")
 	taskForgotten    = promiseLimit("A task's result is unknown if its event is lost, and an outage covers the hour after it stops")
 	deletionUnheard  = promiseLimit("A deleted stack's records do not expire if the event is lost, and no resource got a Delete")
@@ -104,6 +106,10 @@ func (s *simulation) addCommonCauses() {
 		return (f.kind == noReply || f.kind == "ReplyLost") && f.request != nil &&
 			s.wasDown(f.request.Deadline.Add(-recoveryTime), f.request.Deadline, "dynamodb", cloud.LambdaQuota, cloud.Replies)
 	})
+	s.excuse(queueUnreadable, func(f failure) bool {
+		return (f.kind == noReply || f.kind == "ReplyLost") && f.request != nil && s.wasQueued(f.request) &&
+			s.wasDown(f.request.Deadline.Add(-recoveryTime), f.request.Deadline, "sqs")
+	})
 	s.excuse(reconcilerMissed, func(f failure) bool {
 		if f.request == nil || !s.wasDown(f.request.Sent, f.request.Deadline) {
 			return false
@@ -115,6 +121,13 @@ func (s *simulation) addCommonCauses() {
 		return slices.ContainsFunc(s.ECS.Tasks, func(task *ecs.Task) bool {
 			return f.says("ECS no longer shows task "+task.ID) && s.mayBeForgotten(task)
 		})
+	})
+}
+
+// wasQueued reports whether the watchdog was handed the request while the ledger was down.
+func (s *simulation) wasQueued(r *cloudformation.Request) bool {
+	return slices.ContainsFunc(s.Function("watchdog").Invocations, func(run *lambda.Invocation) bool {
+		return bytes.Contains(run.Payload, []byte(r.Payload.RequestID)) && s.wasDown(run.Started, run.Ended, "dynamodb")
 	})
 }
 

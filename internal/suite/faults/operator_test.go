@@ -50,6 +50,8 @@ func (s *simulation) deploy(plan *stackPlan) {
 	s.attempt(plan, in)
 	for in.DisableRollback && slices.Contains([]string{"CREATE_FAILED", "UPDATE_FAILED"}, plan.stack.Status) && s.chance(50) {
 		s.took(retriedAfterFailure)
+		// A signed URL tells the time to the second, and nobody sees a failure and retries within one.
+		s.Pass(time.Second)
 		if s.chance(50) {
 			in.Body = []byte(s.drawTemplate(plan))
 		}
