@@ -98,33 +98,56 @@ type attempt struct {
 // attemptsIn groups one resource's events, which are newest first.
 func attemptsIn(events []types.StackEvent) []*attempt {
 	var all []*attempt
-	open := map[string]*attempt{}
+	open := map[string][]*attempt{}
 	for _, e := range slices.Backward(events) {
 		if isAboutStack(e) {
+			endDeletes(open, e)
 			continue
 		}
-		// Several physical resources of one logical id can be deleted at once.
+		// Several Deletes of one logical id can be in progress at once, even for the same physical id.
 		key := ""
 		if strings.HasPrefix(string(e.ResourceStatus), "DELETE_") {
 			key = "delete " + aws.ToString(e.PhysicalResourceId)
 		}
-		current := open[key]
-		if current != nil && current.first.ResourceStatus == e.ResourceStatus {
+		repeated := len(open[key]) > 0 && open[key][0].first.ResourceStatus == e.ResourceStatus
+		if repeated && key == "" {
 			continue // CloudFormation repeats the status once it has the physical id
 		}
-		if current != nil {
-			current.ended = aws.ToTime(e.Timestamp)
-			if strings.HasSuffix(string(e.ResourceStatus), "_COMPLETE") {
-				current.completedAs = aws.ToString(e.PhysicalResourceId)
-			}
-			delete(open, key)
+		if !repeated && len(open[key]) > 0 {
+			open[key][0].end(e)
+			open[key] = open[key][1:]
 		}
 		if strings.HasSuffix(string(e.ResourceStatus), "_IN_PROGRESS") {
-			open[key] = &attempt{first: e}
-			all = append(all, open[key])
+			begun := &attempt{first: e}
+			open[key] = append(open[key], begun)
+			all = append(all, begun)
 		}
 	}
 	return all
+}
+
+func (a *attempt) end(e types.StackEvent) {
+	a.ended = aws.ToTime(e.Timestamp)
+	if strings.HasSuffix(string(e.ResourceStatus), "_COMPLETE") {
+		a.completedAs = aws.ToString(e.PhysicalResourceId)
+	}
+}
+
+// endDeletes ends the open Deletes when the stack comes to rest. If one was only a repeated event, it would otherwise
+// confirm a later request.
+func endDeletes(open map[string][]*attempt, stackEvent types.StackEvent) {
+	if strings.HasSuffix(string(stackEvent.ResourceStatus), "_IN_PROGRESS") {
+		return
+	}
+	for key, attempts := range open {
+		if key == "" {
+			continue
+		}
+		for _, a := range attempts {
+			a.ended = aws.ToTime(stackEvent.Timestamp)
+		}
+		delete(open, key)
+	}
 }
 
 func (r ProviderRequest) judge(attempts []*attempt) Evidence {
