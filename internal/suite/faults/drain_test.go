@@ -107,7 +107,7 @@ func newDrains(s *simulation) part {
 	}
 	s.expect(func(f failure) bool { return f.says("the ECS deployment was rolled back: it was stopped") }) // by a cancel
 	s.excuse(drainHeld, func(f failure) bool {
-		return f.says("held by an error that keeps coming back") &&
+		return f.kind == "DrainFailed" && f.says("an error that keeps coming back") &&
 			s.wasDown(f.at.Add(-time.Minute), f.at) && s.wasDown(f.at.Add(-15*time.Minute), f.at.Add(-14*time.Minute))
 	})
 	s.excuse(hookLost, d.dueToLostHook)

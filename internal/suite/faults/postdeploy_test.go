@@ -243,6 +243,7 @@ func (p *postDeploy) wasTested(stack *suitetest.Stack, smoke string) {
 	}
 	// A gate that failed with rollback disabled runs again when the deployment is retried.
 	own = slices.DeleteFunc(own, func(r runs.Run) bool { return r.Gate != "" && (r.Verdict != runs.Succeeded || p.requestFailed(r)) })
+	own = p.withNewestTrigger(own)
 	if len(own) != 1 {
 		p.failures = append(p.failures, failure{
 			kind: notTestedOnce, reason: fmt.Sprintf("%s had %d runs", smoke, len(own)), at: p.Now(), stackID: stack.ID,
@@ -259,12 +260,30 @@ func (p *postDeploy) wasTested(stack *suitetest.Stack, smoke string) {
 // requestFailed reports whether CloudFormation got no SUCCESS for the request that started a gate's run. The run may
 // have passed all the same, if the request's execution was aborted.
 func (p *postDeploy) requestFailed(run runs.Run) bool {
+	r := p.gateRequest(run)
+	return r.Abandoned || len(r.Replies) == 0 || r.Replies[0].Status != "SUCCESS" || r.Replies[0].At.After(r.Deadline)
+}
+
+// withNewestTrigger leaves out a gate's runs for an earlier Trigger. The macro gives the retry of a template a new one
+// if an SSM parameter has changed.
+func (p *postDeploy) withNewestTrigger(all []runs.Run) []runs.Run {
+	if len(all) == 0 || all[0].Gate == "" {
+		return all
+	}
+	trigger := func(r runs.Run) any { return p.gateRequest(r).Payload.ResourceProperties["Trigger"] }
+	newest := slices.MaxFunc(all, func(a, b runs.Run) int { return a.Started.Compare(b.Started) })
+	return slices.DeleteFunc(all, func(r runs.Run) bool { return trigger(r) != trigger(newest) })
+}
+
+// gateRequest returns the request that started a gate's run.
+func (p *postDeploy) gateRequest(run runs.Run) *cloudformation.Request {
 	for _, r := range slices.Backward(p.CloudFormation.Requests) {
 		if r.Payload.StackID == run.StackID && r.Payload.LogicalResourceID == run.Gate && !r.Sent.After(run.Started) {
-			return r.Abandoned || len(r.Replies) == 0 || r.Replies[0].Status != "SUCCESS" || r.Replies[0].At.After(r.Deadline)
+			return r
 		}
 	}
-	return false
+	p.t.Fatalf("no request started %s", suite.DescribeRun(run))
+	return nil
 }
 
 func stoppedByFailedStack(r runs.Run) bool {
