@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 
+	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/aws/arn"
 	"github.com/aws/aws-sdk-go-v2/service/cloudformation"
 	"github.com/aws/aws-sdk-go-v2/service/cloudformation/types"
@@ -32,8 +33,13 @@ func (r *Reader) whyMissing(ctx context.Context, nameOrID string) error {
 	switch {
 	case awserr.Retryable(err):
 		return fmt.Errorf("read the events of stack %s: %w", NameOf(nameOrID), err)
-	case err != nil || len(out.StackEvents) == 0 || out.StackEvents[0].ResourceStatus == types.ResourceStatusDeleteComplete:
+	case err != nil || len(out.StackEvents) == 0 || isDeletionOfStack(out.StackEvents[0]):
 		return ErrNotFound
 	}
 	return ErrHidden
+}
+
+// isDeletionOfStack tells the stack's own DELETE_COMPLETE from that of a resource, which an update's cleanup gives too.
+func isDeletionOfStack(e types.StackEvent) bool {
+	return e.ResourceStatus == types.ResourceStatusDeleteComplete && aws.ToString(e.PhysicalResourceId) == aws.ToString(e.StackId)
 }
