@@ -150,7 +150,7 @@ func (j *job) readTemplate(ctx context.Context, stackID string) (*template.Node,
 // only moves a restore to before or after the rest of the update.
 func (j *job) mentionedByOthers(declarations *template.Node) map[string]bool {
 	words := map[string]bool{}
-	isSeparator := func(r rune) bool { return strings.ContainsRune("${}.:", r) }
+	isSeparator := func(r rune) bool { return strings.ContainsRune("${}.: ", r) }
 	for _, entry := range declarations.Each() {
 		if entry.Key == j.Resource || entry.Value.Get("Type").Scalar() != spec.Type {
 			continue

@@ -114,6 +114,18 @@ func TestRenamingOrMovingKeepsTheSettingWithoutAGap(t *testing.T) {
 	}
 }
 
+func TestAMoveHasNoGapIfTheFunctionIsNamedWithSpacesInASub(t *testing.T) {
+	w := newWorld(t)
+	taker := strings.Replace(resource("Last", limits{"a": 20}, "Old"), "FunctionName: a", "FunctionName: !Sub '${ a }'", 1)
+	w.Apply("app", stackOf(function("a", ""), resource("Old", limits{"a": 10}, "a")), nil)
+	w.Apply("app", stackOf(function("a", ""), resource("Old", nil, "a"), taker), nil)
+	w.Settle(time.Hour)
+	w.expect(limits{"a": 20})
+	if n := w.Count("lambda:DeleteFunctionConcurrency"); n > 0 {
+		t.Errorf("the reservation was removed %d times on the way", n)
+	}
+}
+
 func TestASettingThatNoOtherResourceTakesAfterAllIsRestored(t *testing.T) {
 	w := newWorld(t)
 	w.share("a")
