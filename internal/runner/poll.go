@@ -19,6 +19,9 @@ import (
 // https://docs.aws.amazon.com/AmazonECS/latest/APIReference/API_RunTask.html
 const missingFor = 5 * time.Minute
 
+// longestPollGap is the longest time between two looks at a task that is not taken for an outage.
+const longestPollGap = 2 * time.Minute
+
 func (run *TaskRun) taskID() string { return path.Base(run.ARN) }
 
 // describe returns nil if ECS does not show the task.
@@ -83,20 +86,28 @@ func (r *Runner) pollTask(ctx context.Context, cluster string, run *TaskRun, sav
 	return progress, err
 }
 
-// missing counts from the first time that ECS reported the task as missing, so that an outage uses none of the wait.
-func (run *TaskRun) missing(now time.Time) (Progress, error) {
-	if run.MissingSince.IsZero() {
+// countMissing notes that ECS does not show the task, and returns for how long it has been waited for. An outage
+// between two looks hardly counts, because it may have held up the task's event too.
+func (run *TaskRun) countMissing(now time.Time) time.Duration {
+	if run.MissingSince.IsZero() || run.LastMissing.IsZero() {
 		run.MissingSince = now
+	} else if excess := now.Sub(run.LastMissing) - longestPollGap; excess > 0 {
+		run.MissingSince = run.MissingSince.Add(excess)
 	}
+	run.LastMissing = now
+	return now.Sub(run.MissingSince)
+}
+
+func (run *TaskRun) missing(now time.Time) (Progress, error) {
 	// A task that has never been shown is most likely running, so it is waited for while there is time.
 	limit := missingFor
 	switch {
 	case run.LastSeen.IsZero() && now.Before(run.Deadline):
 		limit = stoppedTaskRetention
-	case run.MissingSince.Sub(run.Requested) > stoppedTaskRetention:
+	case now.Sub(run.Requested) > stoppedTaskRetention:
 		limit = eventDelay
 	}
-	if now.Sub(run.MissingSince) > limit {
+	if run.countMissing(now) > limit {
 		return unknown(fmt.Errorf("ECS no longer shows task %s, so its result is unknown. %s", run.taskID(), checkItsWork))
 	}
 	return waiting("ECS to show task " + run.taskID())
@@ -106,6 +117,7 @@ func (run *TaskRun) missing(now time.Time) (Progress, error) {
 func (run *TaskRun) observe(task *types.Task, now time.Time) {
 	run.LastSeen = now
 	run.MissingSince = time.Time{}
+	run.LastMissing = time.Time{}
 	if run.ExitedFirst {
 		return
 	}

@@ -54,7 +54,7 @@ func (r *Runner) searchEvents(ctx context.Context, run *TaskRun) (Progress, erro
 		return Progress{}, err
 	case task != nil:
 		return run.found(aws.ToString(task.TaskArn))
-	case r.clock.Now().Sub(run.Searching) < eventDelay:
+	case run.countMissing(r.clock.Now()) < eventDelay:
 		return waiting("an event to show whether a task was started")
 	}
 	return unknown(fmt.Errorf("ECS no longer shows whether the task started by %s ran. %s", run.startedBy(), checkItsWork))

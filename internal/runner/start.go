@@ -56,6 +56,8 @@ type TaskRun struct {
 	// LastSeen is when DescribeTasks last showed the task, and MissingSince when it began to report the task as missing.
 	LastSeen     time.Time `json:"lastSeen,omitzero"`
 	MissingSince time.Time `json:"missingSince,omitzero"`
+	// LastMissing is when ECS last did not show the task. After an outage, MissingSince is moved on by its length.
+	LastMissing time.Time `json:"lastMissing,omitzero"`
 	// ExitedFirst is true if the container was seen to have exited before anything else stopped the task.
 	ExitedFirst bool `json:"exitedFirst,omitempty"`
 	// InterruptedBy is the sidecar that was seen to have exited while the container was still running.

@@ -94,6 +94,28 @@ func TestTheResultOfATaskThatECSForgetsComesFromItsEvent(t *testing.T) {
 	}
 }
 
+// ECS does not show the new task before the outage, and has forgotten it afterwards.
+func TestALateEventIsWaitedForThoughTheTaskWasMissingBeforeTheOutage(t *testing.T) {
+	w := newWorld(t)
+	w.Tolerate(suitetest.Unanswered, "Migrate")
+	w.Tolerate("ReplyLost", "send the reply to")
+	w.apply(app{hash: "a"})
+	w.Settle(time.Hour)
+	w.ECS.Lag = 1000
+	w.Events.Delays = func(e events.Event) []time.Duration {
+		if e.Source == "aws.ecs" {
+			return []time.Duration{86 * time.Minute}
+		}
+		return []time.Duration{0}
+	}
+	w.outageFrom("ecs:DescribeTasks", cloud.Outage{Service: cloud.LambdaQuota, After: time.Millisecond, For: 77 * time.Minute})
+	w.Start("app", app{hash: "b"}.String(), nil)
+	w.Pass(3 * time.Hour)
+	w.ECS.Lag = 0
+	w.result(w.apply(app{hash: "b"}), "Skipped b")
+	w.ran("migrate image-a", "migrate image-b")
+}
+
 func TestAFailureIsReadFromTheEventToo(t *testing.T) {
 	w := newWorld(t)
 	w.runs["migrate image-a"] = ecs.Run{ExitCode: 3}
