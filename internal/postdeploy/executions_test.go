@@ -4,11 +4,13 @@ import (
 	"bytes"
 	"fmt"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
 	"stackhand/internal/postdeploy/runs"
 	"stackhand/internal/sandbox/cloud"
+	"stackhand/internal/sandbox/lambda"
 	"stackhand/internal/sandbox/sim"
 	"stackhand/internal/suite/suitetest"
 )
@@ -109,6 +111,68 @@ func TestAThrottledTaskWaitsForANewerDeploymentToRollBack(t *testing.T) {
 	a.Finish(a.stack, "UPDATE_ROLLBACK_COMPLETE")
 	equal(t, "tasks beside the deployment", a.commands(), "")
 	equal(t, "attempts", a.expect(runs.Succeeded).Actions[0].Attempts, 1)
+}
+
+// failToStartSuite gives the app a StateMachine action whose StartExecution has the fault, until restore is called.
+func (a *app) failToStartSuite(fault cloud.Fault) (restore func()) {
+	a.actions = []string{`{Name: suite, StateMachine: {Arn: !Ref Suite}, TimeoutSeconds: 120}`}
+	a.resources = machine(`{"Type": "Wait", "Seconds": 90, "End": true}`, "StateMachineName: suite, ")
+	failures := 0
+	restored := false
+	a.Intercept(func(c *cloud.Call) cloud.Fault {
+		if restored || c.Name() != "states:StartExecution" || !bytes.Contains(c.Body, []byte("stateMachine:suite")) {
+			return cloud.NoFault
+		}
+		failures++
+		return fault
+	})
+	a.start("1")
+	a.Until("StartExecution has failed", func() bool { return failures == 3 })
+	a.Pass(100 * time.Millisecond)
+	return func() { restored = true }
+}
+
+func (a *app) suiteStatuses() string {
+	var all []string
+	for _, e := range a.StepFunctions.Executions {
+		if e.Machine.Name == "suite" {
+			all = append(all, e.Status)
+		}
+	}
+	return strings.Join(all, " ")
+}
+
+func TestAThrottledExecutionWaitsForANewerDeploymentToRollBack(t *testing.T) {
+	a := newApp(t, report)
+	restore := a.failToStartSuite(cloud.Throttle)
+	a.Break("App", 5*time.Minute)
+	a.start("2")
+	restore()
+	a.Finish(a.stack, "UPDATE_ROLLBACK_COMPLETE")
+	equal(t, "executions beside the deployment", a.suiteStatuses(), "")
+	equal(t, "attempts", a.expect(runs.Succeeded).Actions[0].Attempts, 1)
+	equal(t, "executions", a.suiteStatuses(), "SUCCEEDED")
+}
+
+func TestAnExecutionWhoseStartWasNotConfirmedIsStoppedWhenItsRunIsSuperseded(t *testing.T) {
+	a := newApp(t, report)
+	a.failToStartSuite(cloud.ResetAfter)
+	a.actions = []string{smoke}
+	a.CloudFormation.Pace = 5 * time.Second
+	a.deploy("2")
+	equal(t, "verdicts and executions", a.verdicts()+" "+a.suiteStatuses(), "SUPERSEDED SUCCEEDED ABORTED")
+}
+
+func TestAGateStartsNoThrottledExecutionOnceItIsCancelled(t *testing.T) {
+	a := newApp(t, gate, smoke)
+	a.good("0")
+	restore := a.failToStartSuite(cloud.Throttle)
+	// The rollback's own request would stop the run too.
+	a.Lambda.Deliveries = func(*lambda.Function, []byte) []time.Duration { return []time.Duration{4 * time.Minute} }
+	a.Cancel(a.stack)
+	restore()
+	a.Finish(a.stack, "UPDATE_ROLLBACK_COMPLETE")
+	equal(t, "verdicts and executions", a.verdicts()+" "+a.suiteStatuses(), "SUCCEEDED SUPERSEDED ")
 }
 
 func TestARunResumesAfterItsExecutionDies(t *testing.T) {

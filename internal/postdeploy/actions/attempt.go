@@ -24,6 +24,12 @@ const unreadableFor = 10 * time.Minute
 // stepAttempt takes one step of an attempt at an action or its Undo, beginning one if there is none. When the attempt
 // ends, its result goes in the entry.
 func (j *job) stepAttempt(ctx context.Context, view stackView, p perform.Prepared, entry *runs.Progress, index int) (perform.Progress, instruction, error) {
+	if view.busy && !j.stopping() && p.Action.StateMachine != nil && j.Attempt.Starting(p.Action.Kind()) {
+		// A StartExecution that failed may have taken effect, so the attempt is kept for the run to stop it if need be.
+		next, err := j.stopOrWait(view)
+		j.setAttemptDeadline(j.Attempt.Deadline.Add(next.wait))
+		return perform.Progress{}, next, err
+	}
 	if view.busy && j.startsOverLater(p) {
 		j.Attempt = nil
 		entry.Attempts--
@@ -63,7 +69,8 @@ func (j *job) stepAttempt(ctx context.Context, view stackView, p perform.Prepare
 // startsOverLater reports whether the attempt is dropped while a newer deployment is in progress. Http and Alarms would
 // be judging that deployment, and nothing new may start beside it.
 func (j *job) startsOverLater(p perform.Prepared) bool {
-	return p.Action.HTTP != nil || p.Action.Alarms != nil || j.Attempt.Starting() && !j.Attempt.MayBeRunning()
+	nothingStarted := p.Action.StateMachine == nil && j.Attempt.Starting(p.Action.Kind()) && !j.Attempt.MayBeRunning()
+	return p.Action.HTTP != nil || p.Action.Alarms != nil || nothingStarted
 }
 
 func (j *job) beginAttempt(p perform.Prepared, entry *runs.Progress, index int) {

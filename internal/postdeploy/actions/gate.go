@@ -206,8 +206,10 @@ func (j *job) stepLocally(ctx context.Context) error {
 // checkGateStack stops the run if the stack has begun to roll back. The rollback does send the gate a request, but only
 // after it has dealt with everything that the gate depends on. So the stack is read before anything is started.
 func (j *job) checkGateStack(ctx context.Context) error {
-	aboutToStart := j.Attempt == nil || j.Attempt.Starting()
-	if !aboutToStart || j.Failure != "" || j.Index == len(j.run.Actions) || j.stopping() || inTeardown(j.run) {
+	if j.Failure != "" || j.Index == len(j.run.Actions) || j.stopping() || inTeardown(j.run) {
+		return nil
+	}
+	if j.Attempt != nil && !j.Attempt.Starting(j.run.Actions[j.Index].Kind) {
 		return nil
 	}
 	info, err := j.stacks.Describe(ctx, j.run.StackID)

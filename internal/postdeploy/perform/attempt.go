@@ -57,9 +57,19 @@ func (a *Attempt) MayBeRunning() bool {
 	return a.Running() || a != nil && (a.Task != nil && a.Task.MayExist() || a.Build != nil && a.Build.MayExist())
 }
 
-// Starting reports whether the attempt's next step may start a task or a build, or call a function.
-func (a *Attempt) Starting() bool {
-	return a != nil && (a.Task != nil && a.Task.ARN == "" || a.Build != nil && a.Build.ARN == "" || a.Call != nil && a.Call.notMade())
+// Starting reports whether the next step of an attempt at that kind of action may start a task, a build or an
+// execution, or call a function.
+func (a *Attempt) Starting(kind string) bool {
+	if a == nil {
+		return false
+	}
+	switch kind {
+	case "Task", "Build", "StateMachine":
+		return !a.Running()
+	case "Function":
+		return a.Call == nil || a.Call.notMade()
+	}
+	return false
 }
 
 func (a *Attempt) allowed() time.Duration { return a.Deadline.Sub(a.Started).Round(time.Second) }
