@@ -26,6 +26,8 @@ type failure struct {
 	kind   string
 	reason string
 	at     time.Time
+	// began is when the run or the request that failed began. It is zero for an alarm.
+	began time.Time
 	// stackID, logicalID and request are set as far as they are known.
 	stackID, logicalID string
 	request            *cloudformation.Request
@@ -122,6 +124,12 @@ func (s *simulation) addCommonCauses() {
 			return f.says("ECS no longer shows task "+task.ID) && s.mayBeForgotten(task)
 		})
 	})
+}
+
+// lostItsCall reports whether the failure says that a function's result is unknown, and Lambda may have lost a call meanwhile.
+func (s *simulation) lostItsCall(f failure) bool {
+	lost := slices.ContainsFunc(s.lostCalls, func(at time.Time) bool { return !at.Before(f.began) && !at.After(f.at) })
+	return f.says("the result of function", "is unknown") && (lost || s.wasDown(f.began, f.at, "lambda"))
 }
 
 // wasQueued reports whether the watchdog was handed the request while the ledger was down.
@@ -234,7 +242,7 @@ func (s *simulation) failsRollbackNeedlessly(f failure) bool {
 func (s *simulation) failedRequests() []failure {
 	var found []failure
 	for _, r := range s.CloudFormation.Requests {
-		f := failure{stackID: r.Payload.StackID, logicalID: r.Payload.LogicalResourceID, request: r}
+		f := failure{stackID: r.Payload.StackID, logicalID: r.Payload.LogicalResourceID, request: r, began: r.Sent}
 		switch {
 		case r.Abandoned:
 			continue

@@ -139,10 +139,7 @@ func newPostDeploy(s *simulation) part {
 	})
 	s.expect(p.revertRolledBack)
 	s.excuse(notificationLost, p.lostItsNotification)
-	s.excuse(lostCall, func(f failure) bool {
-		lost := slices.ContainsFunc(s.lostCalls, func(at time.Time) bool { return !at.After(f.at) })
-		return f.says("unknown") && (lost || s.wasDown(time.Time{}, f.at, "lambda"))
-	})
+	s.excuse(lostCall, s.lostItsCall)
 	return p
 }
 
@@ -321,7 +318,9 @@ func (p *postDeploy) judge(run runs.Run) {
 	p.requested[run.ID] = run.RequestedBy != ""
 	// A gate's failure is judged by its reply.
 	if run.Verdict != runs.Succeeded && run.Verdict != runs.Superseded && run.Gate == "" {
-		p.failures = append(p.failures, failure{kind: string(run.Verdict), reason: run.Reason, at: run.Ended, stackID: run.StackID, logicalID: run.ID})
+		p.failures = append(p.failures, failure{
+			kind: string(run.Verdict), reason: run.Reason, began: run.Started, at: run.Ended, stackID: run.StackID, logicalID: run.ID,
+		})
 	}
 }
 

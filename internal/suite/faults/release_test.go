@@ -101,9 +101,7 @@ func newTeardown(s *simulation) part {
 		return []byte("null"), p.backUp(in.Stackhand)
 	}
 	s.expect(func(f failure) bool { return f.kind == failedReply && f.says(errBackup.Message) })
-	s.excuse(lostCall, func(f failure) bool {
-		return f.says("action backup", "unknown") && (len(s.lostCalls) > 0 || s.wasDown(time.Time{}, f.at, "lambda"))
-	})
+	s.excuse(lostCall, func(f failure) bool { return f.says("action backup") && s.lostItsCall(f) })
 	return p
 }
 
