@@ -21,6 +21,7 @@ func TestAnOutageDuringAMigrationChangesNothingButTheTimeTaken(t *testing.T) {
 		{"ecs", "ecs:DescribeTaskDefinition", 0}, {"ecs", "ecs:RunTask", 0}, {"ecs", "ecs:DescribeTasks", 0}, {"ecs", "ecs:DescribeTasks", 1},
 		{"dynamodb", "ecs:DescribeTaskDefinition", 0}, {"dynamodb", "ecs:RunTask", 0}, {"dynamodb", "ecs:DescribeTasks", 1},
 		{"logs", "ecs:RunTask", 0}, {"logs", "ecs:RunTask", 1},
+		{cloud.LambdaQuota, "ecs:RunTask", 0}, {cloud.LambdaQuota, "ecs:DescribeTasks", 0},
 	}
 	for _, c := range cases {
 		t.Run(fmt.Sprint(c), func(t *testing.T) {
@@ -102,18 +103,35 @@ func TestALateEventIsWaitedForThoughTheTaskWasMissingBeforeTheOutage(t *testing.
 	w.apply(app{hash: "a"})
 	w.Settle(time.Hour)
 	w.ECS.Lag = 1000
-	w.Events.Delays = func(e events.Event) []time.Duration {
-		if e.Source == "aws.ecs" {
-			return []time.Duration{86 * time.Minute}
-		}
-		return []time.Duration{0}
-	}
+	w.delayTaskEvents(86 * time.Minute)
 	w.outageFrom("ecs:DescribeTasks", cloud.Outage{Service: cloud.LambdaQuota, After: time.Millisecond, For: 77 * time.Minute})
 	w.Start("app", app{hash: "b"}.String(), nil)
 	w.Pass(3 * time.Hour)
 	w.ECS.Lag = 0
 	w.result(w.apply(app{hash: "b"}), "Skipped b")
 	w.ran("migrate image-a", "migrate image-b")
+}
+
+func TestALateEventIsWaitedForThoughTheSearchForTheTaskBeganInTheOutage(t *testing.T) {
+	w := newWorld(t)
+	w.apply(app{hash: "a"})
+	w.Settle(time.Hour)
+	w.delayTaskEvents(99 * time.Minute)
+	w.outageFrom("ecs:RunTask", cloud.Outage{Service: "ecs", After: time.Millisecond, For: 90 * time.Minute})
+	w.Inject("ecs:RunTask", cloud.ResetAfter, 1)
+	w.Start("app", app{hash: "b"}.String(), nil)
+	w.Pass(3 * time.Hour)
+	w.result(w.apply(app{hash: "b"}), "Skipped b")
+	w.ran("migrate image-a", "migrate image-b")
+}
+
+func (w *world) delayTaskEvents(delay time.Duration) {
+	w.Events.Delays = func(e events.Event) []time.Duration {
+		if e.Source == "aws.ecs" {
+			return []time.Duration{delay}
+		}
+		return []time.Duration{0}
+	}
 }
 
 func TestAFailureIsReadFromTheEventToo(t *testing.T) {
