@@ -3,6 +3,7 @@ package operation
 import (
 	"cmp"
 	"context"
+	"slices"
 	"strings"
 
 	"github.com/aws/aws-lambda-go/cfn"
@@ -79,6 +80,10 @@ func (c *change) storeChoice(chosen *choice) {
 	}
 	earlier := c.record.instanceOf(chosen.id)
 	existed := earlier != nil && !earlier.Deleted
+	if existed && op.Reply != nil && op.PhysicalID == replacementKey(op) {
+		c.dropReplacement(earlier)
+		return
+	}
 	if op.Request == cfn.RequestUpdate && op.PhysicalID == c.record.keyOf(op.EchoID) {
 		c.moveToReplacement(chosen)
 	}
@@ -90,21 +95,43 @@ func (c *change) storeChoice(chosen *choice) {
 	if existed {
 		// This operation did not make it, so it is not the engine's to delete.
 		c.record.release(op.PhysicalID)
+		c.inheritPendingDeletes(earlier, chosen.id)
 	}
-	in := c.record.Instances[op.PhysicalID]
-	in.ChosenID = chosen.id
-	// With rollback disabled, a retry can go back to an id that a failed deployment replaced and has yet to clean up.
-	if existed && (earlier.Replaced || earlier.Successor != "") && op.Stack.Phase == stack.Forward && op.Stack.RollbackDisabled {
-		in.PendingDeletes = earlier.PendingDeletes + 1
-		in.PendingSince = c.now
-	}
+	c.record.Instances[op.PhysicalID].ChosenID = chosen.id
 	c.discardIfUnreported(op)
 }
+
+// inheritPendingDeletes gives the operation's instance the Deletes that are still to come for the earlier one of its id.
+func (c *change) inheritPendingDeletes(earlier *instance, id string) {
+	op := c.op
+	in := c.record.Instances[op.PhysicalID]
+	in.PendingDeletes = earlier.PendingDeletes
+	in.PendingSince = earlier.PendingSince
+	// With rollback disabled, a retry can go back to an id that a failed deployment replaced and has yet to clean up.
+	replaced := (earlier.Replaced || earlier.Successor != "") && id != op.EchoID
+	if replaced && op.Stack.Phase == stack.Forward && op.Stack.RollbackDisabled {
+		in.PendingDeletes++
+		in.PendingSince = c.now
+	}
+}
+
+// dropReplacement is for an Update that has failed, and whose replacement then turns out to be a resource that already
+// existed. The replacement's Delete may be on its way, and must not reach that resource.
+func (c *change) dropReplacement(existing *instance) {
+	replacement := c.record.Instances[c.op.PhysicalID]
+	replacement.ChosenID = ""
+	replacement.Deleted = true
+	c.record.release(c.op.PhysicalID)
+	// The Update has changed the existing resource after all, so a rollback has work to do.
+	existing.Memory = replacement.Memory
+}
+
+func replacementKey(op *entry) string { return idPrefix + "replacement-" + digest.Short(op.ID) }
 
 func (c *change) moveToReplacement(chosen *choice) {
 	op := c.op
 	old := c.record.Instances[op.PhysicalID]
-	op.PhysicalID = idPrefix + "replacement-" + digest.Short(op.ID)
+	op.PhysicalID = replacementKey(op)
 	replacement := c.record.addInstance(op.PhysicalID, old.Identity)
 	replacement.Properties = chosen.properties
 	replacement.LastUpdate = old.LastUpdate
@@ -227,7 +254,29 @@ func (c *change) toDelete(id string) string {
 // the resource that the stack is using.
 func (c *change) deletesEarlierResource(d *delivery) bool {
 	in := c.record.instanceOf(d.PhysicalResourceID)
-	return c.op.Request == cfn.RequestDelete && in != nil && in.PendingDeletes > 0 && !d.cleanedUp && !c.op.Stack.Ending()
+	pending := c.op.Request == cfn.RequestDelete && in != nil && in.PendingDeletes > 0 && !d.cleanedUp && !c.op.Stack.Ending()
+	if !pending {
+		return false
+	}
+	// The count is too high if CloudFormation cancelled a retry. So an id that is out of use takes the first Delete that comes.
+	busy := len(c.record.workingOn(c.record.keyOf(d.PhysicalResourceID))) > 0
+	return busy || !c.deploymentEndedOnAnotherID(d.PhysicalResourceID)
+}
+
+// deploymentEndedOnAnotherID reports whether the request is part of the cleanup of a deployment that has given the resource
+// another id than this one.
+func (c *change) deploymentEndedOnAnotherID(id string) bool {
+	// A nested stack shows its cleanup while its root can still fail, so under a stale status this could be a rollback.
+	if c.op.Stack.Phase != stack.Cleanup || c.op.Stack.RootID != "" {
+		return false
+	}
+	for _, op := range slices.Backward(c.record.Operations) {
+		if op.Request != cfn.RequestDelete && op.counts() && op.PhysicalID != "" {
+			succeeded := op.Reply != nil && op.Reply.Status == cfn.StatusSuccess
+			return succeeded && op.Stack.Deployment.Same(c.op.Stack.Deployment) && op.Reply.PhysicalResourceID != id
+		}
+	}
+	return false
 }
 
 // findCleanedUp looks whether the stack has completed a deployment since the PendingDeletes were counted. Any that are

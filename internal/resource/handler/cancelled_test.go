@@ -1,0 +1,81 @@
+package handler_test
+
+import (
+	"strconv"
+	"strings"
+	"testing"
+	"time"
+)
+
+// retry deploys with rollback disabled, once for each step. A step is a name, and then whether a later resource fails or
+// the deployment is cancelled during OnEvent.
+func (w *world) retry(steps string) {
+	w.onEvent = w.takes(time.Minute, named)
+	for i, step := range strings.Fields(steps) {
+		name, ending, _ := strings.Cut(step, "-")
+		if ending == "fails" {
+			w.Break("After", 0)
+		}
+		calls := len(w.events)
+		stack := w.StartWithoutRollback("app", app{name: name, size: strconv.Itoa(i)}.String(), nil)
+		if ending == "cancelled" {
+			w.untilEvents(calls + 1)
+			w.Cancel(stack)
+		}
+		w.Finish(stack, "UPDATE_FAILED")
+		w.Pass(3 * time.Minute)
+	}
+}
+
+// leavesOnly checks which indexes exist, once all is quiet.
+func (w *world) leavesOnly(id string) {
+	w.t.Helper()
+	w.Settle(time.Hour)
+	live := map[string]bool{}
+	for _, e := range w.events {
+		if e.RequestType == "Delete" {
+			delete(live, e.PhysicalResourceID)
+		} else {
+			live["index-"+e.ResourceProperties.Name] = true
+		}
+	}
+	same(w.t, "the indexes", map[string]bool{id: true}, live)
+}
+
+func TestOnlyTheLastIdIsLeftAfterACancelledRetryThatWentBack(t *testing.T) {
+	for _, steps := range []string{"b-fails a-cancelled", "b-fails a-cancelled c-fails", "b-fails a-fails b-cancelled"} {
+		for _, last := range []string{"a", "b"} {
+			t.Run(steps+" "+last, func(t *testing.T) {
+				w := newWorld(t)
+				w.apply(app{name: "a"})
+				w.retry(steps)
+				w.Finish(w.StartWithoutRollback("app", app{name: last, size: "9"}.String(), nil), "UPDATE_COMPLETE")
+				w.leavesOnly("index-" + last)
+			})
+		}
+	}
+}
+
+func TestRollbackStackSparesAnIdThatACancelledRetryWentBackTo(t *testing.T) {
+	w := newWorld(t)
+	stack := w.apply(app{name: "a"})
+	w.retry("b-fails a-cancelled a-fails")
+	if err := w.CloudFormation.RollbackStack(stack); err != nil {
+		t.Fatal(err)
+	}
+	w.Finish(stack, "UPDATE_ROLLBACK_COMPLETE")
+	w.leavesOnly("index-a")
+}
+
+func TestACancelledReplacementThatRollbackStackLeftIsDeletedAtTheNextUpdate(t *testing.T) {
+	w := newWorld(t)
+	stack := w.apply(app{name: "a"})
+	w.retry("b-fails a-fails c-cancelled")
+	if err := w.CloudFormation.RollbackStack(stack); err != nil {
+		t.Fatal(err)
+	}
+	w.Finish(stack, "UPDATE_ROLLBACK_COMPLETE")
+	w.Pass(time.Minute)
+	w.apply(app{name: "a", size: "9"})
+	w.leavesOnly("index-a")
+}
