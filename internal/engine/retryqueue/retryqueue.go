@@ -18,6 +18,9 @@ import (
 	"stackhand/internal/engine/stack"
 )
 
+// KeepFor is how long a message is retried before it becomes a dead letter.
+const KeepFor = 24 * time.Hour
+
 // Failure is an event that a function failed on, as Lambda writes it to a failure destination:
 // https://docs.aws.amazon.com/lambda/latest/dg/invocation-async-retain-records.html
 type Failure struct {

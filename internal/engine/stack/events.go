@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"iter"
 	"slices"
 	"strings"
 	"time"
@@ -38,22 +39,50 @@ func (e staleEventsError) Error() string {
 
 func (staleEventsError) RetryableError() bool { return true }
 
+// eventsOf yields a stack's events, newest first. It reads a page only when the caller gets that far.
+func (r *Reader) eventsOf(ctx context.Context, stackID string) iter.Seq2[types.StackEvent, error] {
+	return func(yield func(types.StackEvent, error) bool) {
+		pages := cloudformation.NewDescribeStackEventsPaginator(r.client, &cloudformation.DescribeStackEventsInput{StackName: &stackID})
+		for pages.HasMorePages() {
+			page, err := pages.NextPage(ctx)
+			if err != nil {
+				yield(types.StackEvent{}, fmt.Errorf("read the events of stack %s: %w", NameOf(stackID), err))
+				return
+			}
+			for _, event := range page.StackEvents {
+				if !yield(event, nil) {
+					return
+				}
+			}
+		}
+	}
+}
+
+// Retained reports whether a deleted stack left the physical resource behind.
+func (r *Reader) Retained(ctx context.Context, stackID, physicalID string) (bool, error) {
+	for event, err := range r.eventsOf(ctx, stackID) {
+		if err != nil {
+			return false, err
+		}
+		if aws.ToString(event.PhysicalResourceId) == physicalID {
+			return event.ResourceStatus == types.ResourceStatusDeleteSkipped || event.ResourceStatus == types.ResourceStatusDeleteFailed, nil
+		}
+	}
+	return false, nil
+}
+
 // EventsSinceStable reads the events of a stack that is in the middle of the given deployment.
 func (r *Reader) EventsSinceStable(ctx context.Context, stackID string, current Deployment) (Events, error) {
 	var events Events
-	pages := cloudformation.NewDescribeStackEventsPaginator(r.client, &cloudformation.DescribeStackEventsInput{StackName: &stackID})
-	for pages.HasMorePages() && events.StableAt.IsZero() {
-		page, err := pages.NextPage(ctx)
+	for event, err := range r.eventsOf(ctx, stackID) {
 		if err != nil {
-			return Events{}, fmt.Errorf("read the events of stack %s: %w", NameOf(stackID), err)
+			return Events{}, err
 		}
-		for _, event := range page.StackEvents {
-			if aws.ToString(event.PhysicalResourceId) == stackID && slices.Contains(stableStatuses, event.ResourceStatus) {
-				events.StableAt = aws.ToTime(event.Timestamp)
-				break
-			}
-			events.list = append(events.list, event)
+		if aws.ToString(event.PhysicalResourceId) == stackID && slices.Contains(stableStatuses, event.ResourceStatus) {
+			events.StableAt = aws.ToTime(event.Timestamp)
+			break
 		}
+		events.list = append(events.list, event)
 	}
 	newest := events.StableAt
 	if len(events.list) > 0 {

@@ -3,11 +3,9 @@ package stack
 import (
 	"context"
 	"errors"
-	"fmt"
 	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
-	"github.com/aws/aws-sdk-go-v2/service/cloudformation"
 	"github.com/aws/aws-sdk-go-v2/service/cloudformation/types"
 )
 
@@ -53,19 +51,15 @@ func (r *Reader) Missed(ctx context.Context, replacement Replacement) (bool, err
 // resourceEvents returns the events of one logical id since the time, newest first.
 func (r *Reader) resourceEvents(ctx context.Context, stackID, logicalID string, since time.Time) ([]types.StackEvent, error) {
 	var events []types.StackEvent
-	pages := cloudformation.NewDescribeStackEventsPaginator(r.client, &cloudformation.DescribeStackEventsInput{StackName: &stackID})
-	for pages.HasMorePages() {
-		page, err := pages.NextPage(ctx)
+	for event, err := range r.eventsOf(ctx, stackID) {
 		if err != nil {
-			return nil, fmt.Errorf("read the events of stack %s: %w", NameOf(stackID), err)
+			return nil, err
 		}
-		for _, event := range page.StackEvents {
-			if aws.ToTime(event.Timestamp).Before(since) {
-				return events, nil
-			}
-			if aws.ToString(event.LogicalResourceId) == logicalID {
-				events = append(events, event)
-			}
+		if aws.ToTime(event.Timestamp).Before(since) {
+			break
+		}
+		if aws.ToString(event.LogicalResourceId) == logicalID {
+			events = append(events, event)
 		}
 	}
 	return events, nil

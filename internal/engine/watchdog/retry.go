@@ -20,9 +20,8 @@ import (
 )
 
 const (
-	// A message raises an alarm after alarmAfter, which is longer than most outages, and is a dead letter after keepFor.
+	// A message raises an alarm after alarmAfter, which is longer than most outages.
 	alarmAfter = 2 * time.Hour
-	keepFor    = 24 * time.Hour
 	// hideFor outlasts one run of the reconciler, so that the run sees each message once.
 	hideFor = 30 * time.Second
 	// redeliveryTimeout keeps one function that hangs from using up the run.
@@ -182,7 +181,7 @@ func (w *watchdog) retryMessage(ctx context.Context, m retryqueue.Message) error
 	switch {
 	case cause == nil:
 		return w.retries.Delete(ctx, m)
-	case errors.Is(cause, errUnknownEvent) || age > keepFor:
+	case errors.Is(cause, errUnknownEvent) || age > retryqueue.KeepFor:
 		log.Error("an event is moved to the dead-letter queue", "error", operation.Explain(cause))
 		if err := w.deadLetters.Forward(ctx, m); err != nil {
 			return err

@@ -5,12 +5,15 @@ import (
 	"errors"
 	"maps"
 	"slices"
+	"time"
 
 	"github.com/aws/aws-lambda-go/cfn"
+	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/service/cloudformation/types"
 
 	"stackhand/internal/engine/ledger"
 	"stackhand/internal/engine/operation"
+	"stackhand/internal/engine/retryqueue"
 	"stackhand/internal/engine/stack"
 	"stackhand/internal/resource/concurrency/spec"
 )
@@ -72,7 +75,7 @@ func (j *job) loadRecord(ctx context.Context, function string) (*record, error) 
 	// A resource that was retained when its stack was deleted never released its claims.
 	for _, qualifier := range slices.Sorted(maps.Keys(r.Value.Settings)) {
 		for _, c := range slices.Clone(r.Value.Settings[qualifier].Claims) {
-			live, err := j.stackIsLive(ctx, c.Holder.Stack)
+			live, err := j.holderIsLive(ctx, c.Holder)
 			if err != nil {
 				return nil, err
 			}
@@ -84,29 +87,44 @@ func (j *job) loadRecord(ctx context.Context, function string) (*record, error) 
 	return r, nil
 }
 
-// stackIsLive reports whether a stack's claims still count. They do until the stack is deleted and its background
-// rollbacks have finished restoring values.
-func (j *job) stackIsLive(ctx context.Context, id string) (bool, error) {
-	if id == j.Stack {
+// holderIsLive reports whether a resource's claims still count. They do until its stack is deleted, and after that for
+// as long as its Delete may still restore their values.
+func (j *job) holderIsLive(ctx context.Context, h holder) (bool, error) {
+	if h.Stack == j.Stack {
 		return true, nil
 	}
-	if live, cached := j.liveStacks[id]; cached {
+	if live, cached := j.liveHolders[h]; cached {
 		return live, nil
 	}
-	described, err := j.describeStack(ctx, id)
+	described, err := j.describeStack(ctx, h.Stack)
 	if err != nil {
 		return false, err
 	}
 	live := described.StackId != nil && described.StackStatus != types.StackStatusDeleteComplete
 	if !live {
-		running, err := j.engine.Running(ctx, id)
-		if err != nil {
+		if live, err = j.deleteMayFollow(ctx, h, aws.ToTime(described.DeletionTime)); err != nil {
 			return false, err
 		}
-		live = slices.ContainsFunc(running, func(s operation.Status) bool { return s.Type == spec.Type })
 	}
-	j.liveStacks[id] = live
+	j.liveHolders[h] = live
 	return live, nil
+}
+
+// deleteMayFollow reports whether work for a resource of a deleted stack goes on in the background, or may be waiting in
+// the retry queue. The ledger does not show the latter, because it is there for want of the ledger.
+func (j *job) deleteMayFollow(ctx context.Context, h holder, stackDeleted time.Time) (bool, error) {
+	running, err := j.engine.Running(ctx, h.Stack)
+	if err != nil {
+		return false, err
+	}
+	if slices.ContainsFunc(running, func(s operation.Status) bool { return s.Type == spec.Type }) {
+		return true, nil
+	}
+	if j.Now().Sub(stackDeleted) > retryqueue.KeepFor {
+		return false, nil
+	}
+	retained, err := j.stacks.Retained(ctx, h.Stack, h.ID)
+	return !retained, err
 }
 
 // describeStack asks once a step, and returns the zero value for a stack that is not found.

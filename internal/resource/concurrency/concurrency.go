@@ -84,9 +84,9 @@ type job struct {
 	wanted map[string]map[string]int32
 	// batchCost is how much of batchBudget this step has used.
 	batchCost int
-	// stackCache and liveStacks are keyed by stack id. They save repeated calls within the step.
-	stackCache map[string]types.Stack
-	liveStacks map[string]bool
+	// stackCache, which is keyed by stack id, and liveHolders save repeated calls within the step.
+	stackCache  map[string]types.Stack
+	liveHolders map[holder]bool
 }
 
 // phase is one part of an operation. It returns a Result to pause until the next step, or nil when it is complete.
@@ -103,7 +103,7 @@ func (p *provider) step(ctx context.Context, op *Operation) (operation.Result, e
 	}
 	j := &job{
 		provider: p, Operation: op, holder: holder{op.Stack, op.PhysicalID},
-		wanted: wantedBy(op.Props), stackCache: map[string]types.Stack{}, liveStacks: map[string]bool{},
+		wanted: wantedBy(op.Props), stackCache: map[string]types.Stack{}, liveHolders: map[holder]bool{},
 	}
 	for _, run := range []phase{j.authorize, j.plan, j.checkPlan, j.apply, j.handOver} {
 		pause, err := run(ctx)

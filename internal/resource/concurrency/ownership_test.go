@@ -159,6 +159,32 @@ func TestTheClaimOfARetainedResourceEndsWithItsStack(t *testing.T) {
 	w.expectNoRecords()
 }
 
+func TestAClaimOutlivesItsStackWhileItsDeleteIsInTheRetryQueue(t *testing.T) {
+	w := newWorld(t)
+	w.share("a")
+	w.set(limits{"a": 5})
+	old := w.Start("old", stackOf(resource("Limits", limits{"a": 10}), w.failing("Limits")), nil)
+	w.Until("the rollback began", func() bool { return old.Status == "ROLLBACK_IN_PROGRESS" })
+	w.AddOutage(cloud.Outage{Service: "dynamodb", For: 65 * time.Minute})
+	w.AddOutage(cloud.Outage{Service: "sqs", After: time.Hour, For: 20 * time.Minute})
+	w.Finish(old, "ROLLBACK_COMPLETE")
+	if err := w.Delete(old); err != nil {
+		t.Fatal(err)
+	}
+	w.WaitUntilUp("dynamodb")
+	next := w.Apply("new", stackOf(resource("Limits", limits{"a": 20})), nil)
+	if len(w.RetryQueue()) == 0 {
+		t.Fatal("the old stack's Delete should still be waiting")
+	}
+	w.WaitUntilUp("sqs")
+	w.Settle(time.Hour)
+	w.expect(limits{"a": 20})
+	w.Destroy(next)
+	w.expect(limits{"a": 5})
+	w.expectNoRecords()
+	w.ExpectAlarm("RollbackUnfinished", "the rollback went on without this resource")
+}
+
 func TestAClaimOutlivesItsStackWhileItsRollbackGoesOnInTheBackground(t *testing.T) {
 	w := newWorld(t)
 	w.share("a")
