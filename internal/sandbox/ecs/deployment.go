@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"strconv"
 	"time"
@@ -25,10 +26,18 @@ type Deployment struct {
 	Status, Stage string
 	// Alarm, once fired, rolls a blue/green deployment back, as an alarm or StopServiceDeployment does.
 	Alarm sim.Signal
+	// HookFailures holds the time and the error of each hook that failed a stage.
+	HookFailures []HookFailure
 
 	workload    *Workload
 	blue, green *revision
 	hooks       []lifecycleHook
+}
+
+// HookFailure is why ECS gave up on a lifecycle hook.
+type HookFailure struct {
+	At  time.Time
+	Err error
 }
 
 type deploymentConfiguration struct {
@@ -141,10 +150,16 @@ func (d *Deployment) runStage(stage string, winner *revision, stops []*sim.Signa
 		in.ExecutionID = c.account.UUID()
 		in.HookDetails = hook.HookDetails
 		if err := c.await(hook, in, d.Status == "ROLLBACK_IN_PROGRESS", stops); err != nil {
+			d.HookFailures = append(d.HookFailures, HookFailure{c.account.Now(), err})
 			return err
 		}
 	}
 	return nil
+}
+
+// Deployments returns every deployment of the service, also if that was deleted or created again.
+func (c *Scheduler) Deployments(serviceARN string) []*Deployment {
+	return slices.DeleteFunc(slices.Collect(maps.Values(c.deployments)), func(d *Deployment) bool { return d.workload.ARN != serviceARN })
 }
 
 func (c *Scheduler) await(hook lifecycleHook, in hookRequest, rollback bool, stops []*sim.Signal) error {

@@ -31,6 +31,8 @@ type failure struct {
 	// stackID, logicalID and request are set as far as they are known.
 	stackID, logicalID string
 	request            *cloudformation.Request
+	// service is the ARN of the ECS service that a drain's alarm is about.
+	service string
 }
 
 const (
@@ -148,7 +150,7 @@ func (s *simulation) mayBeForgotten(task *ecs.Task) bool {
 	})
 }
 
-// missedRun reports whether a run of the reconciler between the two times was late, was lost or was killed.
+// missedRun reports whether a run of the reconciler between the two times was too late, was lost or was killed.
 func (s *simulation) missedRun(from, until time.Time) bool {
 	missed := slices.Clone(s.missedRuns)
 	for _, run := range s.Function("watchdog").Invocations {
@@ -279,8 +281,8 @@ func (s *simulation) failedResources() []failure {
 
 // alarmLine is a log line with an embedded metric.
 type alarmLine struct {
-	Msg, Stack, LogicalID string
-	AWS                   struct {
+	Msg, Stack, LogicalID, Service string
+	AWS                            struct {
 		Timestamp         int64
 		CloudWatchMetrics []struct{ Metrics []struct{ Name string } }
 	} `json:"_aws"`
@@ -295,7 +297,7 @@ func (s *simulation) alarms() []failure {
 		}
 		f := failure{
 			kind: line.AWS.CloudWatchMetrics[0].Metrics[0].Name, reason: line.Msg, at: time.UnixMilli(line.AWS.Timestamp).UTC(),
-			stackID: line.Stack, logicalID: line.LogicalID,
+			stackID: line.Stack, logicalID: line.LogicalID, service: line.Service,
 		}
 		if s.Install.Resource(f.kind+"Alarm") == nil {
 			continue

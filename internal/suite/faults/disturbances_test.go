@@ -116,22 +116,32 @@ func (s *simulation) disturbMachineCalls() {
 	}
 }
 
+// toleratedLateness is how late a run of the reconciler can be without harm.
+const toleratedLateness = 90 * time.Second
+
+func (s *simulation) noteMissedRun(e events.Event) {
+	if e.Source == "aws.events" {
+		s.missedRuns = append(s.missedRuns, s.Now())
+	}
+}
+
 // disturbEvents delays, repeats and loses EventBridge's events, those of the reconciler's schedule too.
 func (s *simulation) disturbEvents() {
 	s.Events.Delays = func(e events.Event) []time.Duration {
 		draw := s.random.IntN(10)
-		if draw <= 1 && e.Source == "aws.events" {
-			s.missedRuns = append(s.missedRuns, s.Now())
-		}
 		switch draw {
 		case 0:
 			s.took(eventLost)
 			s.note("EventBridge loses %s: %.400s", e.DetailType, e.Detail)
 			s.lostEvents = append(s.lostEvents, e)
+			s.noteMissedRun(e)
 			return nil
 		case 1:
 			delay := s.within(10 * time.Minute)
 			s.note("EventBridge delays %s by %s: %.400s", e.DetailType, delay, e.Detail)
+			if delay > toleratedLateness {
+				s.noteMissedRun(e)
+			}
 			return []time.Duration{delay}
 		case 2:
 			return []time.Duration{0, s.within(10 * time.Minute)}

@@ -11,7 +11,6 @@ import (
 
 	"stackhand/internal/sandbox/cloud"
 	"stackhand/internal/sandbox/ecs"
-	"stackhand/internal/sandbox/lambda"
 	"stackhand/internal/sandbox/servicediscovery"
 	"stackhand/internal/sandbox/sim"
 	"stackhand/internal/suite/suitetest"
@@ -106,10 +105,7 @@ func newDrains(s *simulation) part {
 		s.Inject("servicediscovery:RegisterInstance", cloud.CrashBefore, 1)
 	}
 	s.expect(func(f failure) bool { return f.says("the ECS deployment was rolled back: it was stopped") }) // by a cancel
-	s.excuse(drainHeld, func(f failure) bool {
-		return f.kind == "DrainFailed" && f.says("an error that keeps coming back") &&
-			s.wasDown(f.at.Add(-time.Minute), f.at) && s.wasDown(f.at.Add(-15*time.Minute), f.at.Add(-14*time.Minute))
-	})
+	s.excuse(drainHeld, d.dueToLongOutage)
 	s.excuse(hookLost, d.dueToLostHook)
 	return d
 }
@@ -158,17 +154,31 @@ var (
 // dueToLostHook accepts a deployment that ECS gave up for want of the hook's response, and the reconciler's repair.
 func (d drains) dueToLostHook(f failure) bool {
 	if f.kind == failedResource {
-		return f.says("the ECS deployment was rolled back") && (f.says("Runtime.ExitError") || f.says("Rate Exceeded"))
+		return f.says("the ECS deployment was rolled back") && isLostHook(f)
 	}
-	repaired := f.kind == "DrainFailed" && f.says(registeredAgain) && d.hookWasLost("")
+	repaired := f.kind == "DrainFailed" && f.says(registeredAgain) &&
+		slices.ContainsFunc(d.Scheduler.Deployments(f.service), func(deployment *ecs.Deployment) bool { return hookWasLost(deployment, f.at) })
 	d.tookIf(repaired, tasksRegistered)
 	return repaired
 }
 
-// hookWasLost reports whether the hook was killed in a call that named the deployment, or could not be invoked at all.
-func (d drains) hookWasLost(deploymentARN string) bool {
-	return d.wasDown(time.Time{}, d.Now(), cloud.LambdaQuota) || slices.ContainsFunc(d.Function("drain").Invocations, func(run *lambda.Invocation) bool {
-		return run.ErrorType == "Runtime.ExitError" && bytes.Contains(run.Payload, []byte(deploymentARN))
+// hookWasLost reports whether, by then, ECS had given up on the hook because it was killed or could not be invoked.
+func hookWasLost(deployment *ecs.Deployment, by time.Time) bool {
+	return slices.ContainsFunc(deployment.HookFailures, func(failed ecs.HookFailure) bool {
+		return !failed.At.After(by) && isLostHook(failure{reason: failed.Err.Error()})
+	})
+}
+
+func isLostHook(f failure) bool { return f.says("Runtime.ExitError") || f.says("Rate Exceeded") }
+
+// dueToLongOutage accepts the alarms of a drain that an outage has held for 15 minutes, and of the repair that follows it.
+func (d drains) dueToLongOutage(f failure) bool {
+	isHeld := func(f failure) bool {
+		return f.kind == "DrainFailed" && f.says("an error that keeps coming back") &&
+			d.wasDown(f.at.Add(-time.Minute), f.at) && d.wasDown(f.at.Add(-15*time.Minute), f.at.Add(-14*time.Minute))
+	}
+	return isHeld(f) || f.says(registeredAgain) && slices.ContainsFunc(d.alarms(), func(earlier failure) bool {
+		return earlier.service == f.service && earlier.at.Before(f.at) && isHeld(earlier)
 	})
 }
 
@@ -180,7 +190,7 @@ func (d drains) checkService(service *ecs.Workload, registry *servicediscovery.R
 	drifted := len(running) == 0 || running[0].Image != image
 	// A cancel also stops a deployment that express mode has counted as complete.
 	cancelled := last.Status == "ROLLBACK_SUCCESSFUL" && d.taken[expressMode] && d.taken[updateCancelled]
-	if drifted && last.Status != "SUCCESSFUL" && (cancelled || d.hookWasLost(last.ARN)) {
+	if drifted && last.Status != "SUCCESSFUL" && (cancelled || hookWasLost(last, d.Now())) {
 		d.tookIf(!cancelled, hookLost)
 		count = len(running)
 		for _, task := range running {

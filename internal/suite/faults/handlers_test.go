@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"maps"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -134,18 +135,27 @@ func newSearchIndexes(s *simulation) part {
 	s.UserCode["IsComplete"] = handle(p.isComplete)
 	s.expect(func(f failure) bool { return f.says(errIndex.Message) })
 	s.excuse(handlerResultLost, func(f failure) bool {
-		return f.says("OnEvent") && (f.says("is unknown") || f.says("was lost")) && p.mayHaveLostAResult(f.at)
+		return f.says("OnEvent") && (f.says("is unknown") || f.says("was lost")) && p.mayHaveLostAResult(f)
 	})
-	s.excuse(handlerDeleted, func(f failure) bool {
-		return f.says("does not exist any more") && p.rollbackUnfinished(f.stackID, f.logicalID, time.Time{})
-	})
+	s.excuse(handlerDeleted, p.lostItsFunction)
 	return p
 }
 
-// mayHaveLostAResult reports whether a call has failed in Lambda by then, or something can have ended its execution.
-func (p searchIndexes) mayHaveLostAResult(at time.Time) bool {
-	return len(p.lostCalls) > 0 || p.taken[executionAborted] || p.wasDown(time.Time{}, at, "lambda", cloud.LambdaQuota, cloud.StateTransitions)
+// mayHaveLostAResult reports whether, since the failure's request was sent, a call has failed in Lambda or something can
+// have ended its execution.
+func (p searchIndexes) mayHaveLostAResult(f failure) bool {
+	during := func(at time.Time) bool { return !at.Before(f.began) && !at.After(f.at) }
+	return slices.ContainsFunc(slices.Concat(p.lostCalls, p.aborts), during) ||
+		p.wasDown(f.began, f.at, "lambda", cloud.LambdaQuota, cloud.StateTransitions)
 }
+
+// lostItsFunction reports whether the failure names a function that really was deleted, after a rollback went on without it.
+func (p searchIndexes) lostItsFunction(f failure) bool {
+	name := goneFunction.FindStringSubmatch(f.reason)
+	return name != nil && p.Lambda.Functions[name[1]] == nil && p.rollbackUnfinished(f.stackID, f.logicalID, time.Time{})
+}
+
+var goneFunction = regexp.MustCompile(`([\w-]+), does not exist any more`)
 
 func (p searchIndexes) onEvent(e handlerEvent) (string, error) {
 	operation := e.Stackhand.OperationID

@@ -150,7 +150,11 @@ func (h *hook) runsDuring(c hookCall) []runs.Run {
 func (h *hook) lookedLikeWayBack(c hookCall) bool {
 	since := c.from.Add(-h.readLag() - time.Millisecond)
 	looked := wasRollingBack(c.stack, since, c.until) || wasRollingBack(c.stack.Root(), since, c.until) ||
-		slices.ContainsFunc(h.runsDuring(c), func(run runs.Run) bool { return !run.Started.After(c.until) && run.Verdict != runs.Succeeded })
+		slices.ContainsFunc(h.runsDuring(c), func(run runs.Run) bool {
+			// A nested stack's deployment is let through beside any run that is past its actions. Its root is checked.
+			mayRevert := run.Verdict != runs.Succeeded && (run.Verdict != runs.Failed || c.stack != c.stack.Root())
+			return mayRevert && !run.Started.After(c.until)
+		})
 	h.tookIf(looked, takenForWayBack)
 	return looked
 }

@@ -9,6 +9,8 @@ import (
 	"testing"
 	"time"
 
+	"stackhand/internal/engine/stack"
+	"stackhand/internal/sandbox/cloudformation"
 	"stackhand/internal/sandbox/codebuild"
 	"stackhand/internal/sandbox/ecs"
 	"stackhand/internal/suite/suitetest"
@@ -40,8 +42,18 @@ func newMigrations(s *simulation) part {
 
 func migrationsOn(s *simulation, cluster string) migrations {
 	s.ECS.AddCluster(cluster)
-	s.excuse(revertFailedAfterUndo, func(f failure) bool { return f.kind == "RollbackUnfinished" && f.says(undoneForRevert) })
+	s.excuse(revertFailedAfterUndo, func(f failure) bool {
+		return f.kind == "RollbackUnfinished" && f.says(undoneForRevert) && s.revertFailed(f)
+	})
 	return migrations{s, cluster}
+}
+
+// revertFailed reports whether CloudFormation had begun to roll back a revert of the failure's stack by then.
+func (s *simulation) revertFailed(f failure) bool {
+	failed, err := s.CloudFormation.Find(f.stackID)
+	return err == nil && slices.ContainsFunc(failed.Root().Events, func(e cloudformation.Event) bool {
+		return e.Status == "UPDATE_ROLLBACK_IN_PROGRESS" && strings.HasPrefix(e.Token, stack.RevertPrefix) && !e.Time.After(f.at)
+	})
 }
 
 func (m migrations) draw(string) (string, func(*suitetest.Stack)) {

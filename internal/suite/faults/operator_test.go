@@ -140,6 +140,7 @@ func (s *simulation) abortAnExecution() {
 	victim := pick(s, running...)
 	s.note("execution %s is aborted", victim.Name)
 	s.took(executionAborted)
+	s.aborts = append(s.aborts, s.Now())
 	s.expect(func(f failure) bool { return f.says(victim.Name, "ABORTED") })
 	s.StepFunctions.Abort(victim)
 }

@@ -14,7 +14,6 @@ import (
 	"stackhand/internal/postdeploy/runs"
 	"stackhand/internal/sandbox/cloudformation"
 	"stackhand/internal/sandbox/ecs"
-	"stackhand/internal/sandbox/events"
 	"stackhand/internal/sandbox/lambda"
 	"stackhand/internal/suite"
 	"stackhand/internal/suite/suitetest"
@@ -146,22 +145,6 @@ func newPostDeploy(s *simulation) part {
 // failedItsSmokeTest accepts a bad release's failure, unless the revert went wrong too.
 func (p *postDeploy) failedItsSmokeTest(f failure) bool {
 	return f.says(errSmoke.Message) && !slices.Contains([]string{"RevertFailed", string(runs.RollbackFailed), string(runs.RollbackRefused)}, f.kind)
-}
-
-// lostItsNotification accepts a deployment with no run, if its event was lost and the stack has rolled back to it since.
-func (p *postDeploy) lostItsNotification(f failure) bool {
-	if f.kind != notTestedOnce || !f.says("had 0 runs") {
-		return false
-	}
-	stack, err := p.CloudFormation.Find(f.stackID)
-	return err == nil && slices.ContainsFunc(p.lostEvents, func(lost events.Event) bool {
-		detail := string(lost.Detail)
-		completed := strings.Contains(detail, `"CREATE_COMPLETE"`) || strings.Contains(detail, `"UPDATE_COMPLETE"`)
-		isAboutStack := strings.Contains(detail, f.stackID) && strings.Contains(lost.DetailType, "Stack Status")
-		return completed && isAboutStack && slices.ContainsFunc(stack.Events, func(e cloudformation.Event) bool {
-			return e.Status == "UPDATE_ROLLBACK_COMPLETE" && e.Time.Before(f.at) && e.Time.Format(time.RFC3339) >= lost.Time
-		})
-	})
 }
 
 // revertRolledBack accepts a revert that one of its resources failed. That failure needs a cause of its own.

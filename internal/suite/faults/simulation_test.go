@@ -73,6 +73,8 @@ type simulation struct {
 	outages []outage
 	// lostCalls holds the times at which a state machine lost its call to a function of the stack.
 	lostCalls []time.Time
+	// aborts holds the times at which a person aborted an execution.
+	aborts []time.Time
 	// missedRuns holds the times at which the reconciler should have run, and was late or did not.
 	missedRuns []time.Time
 	lostEvents []events.Event
