@@ -49,7 +49,9 @@ func (h *Handle) ChainDeadline(ctx context.Context, need continuation.Need) (tim
 		return time.Time{}, fmt.Errorf("%w. %s. If the template has the chain, the assumption that GetTemplate gives the template "+
 			"that is being deployed (template-lags-update) does not hold here", err, continuation.Fix)
 	}
-	return h.Started.Add(continuation.Budget(links, timeout)), nil
+	// If an outage has held up the hand-over, the links start later, and so they end later.
+	late := max(0, h.Now().Sub(h.Started)-continuation.HandOverAfter(timeout))
+	return h.Started.Add(continuation.Budget(links, timeout) + late), nil
 }
 
 // ExtendTo is the second half of Extend. It takes what ChainDeadline returned.

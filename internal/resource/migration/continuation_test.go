@@ -162,6 +162,14 @@ func TestAnOutageAtTheHandOverOnlyTakesTime(t *testing.T) {
 	}
 }
 
+func TestWorkThatAnOutageStartsLateGetsAllThatItsLinksCanWait(t *testing.T) {
+	w := newWorld(t)
+	w.runs["migrate image-a"] = ecs.Run{Duration: 100 * time.Minute}
+	w.AddOutage(cloud.Outage{Service: "ecs", For: 55 * time.Minute})
+	w.result(w.Apply("app", long("a", 2, ""), nil), "Applied a")
+	w.ran("migrate image-a")
+}
+
 func handWritten(links ...string) string {
 	chain, previous := "", "Migrate"
 	for i, more := range links {
