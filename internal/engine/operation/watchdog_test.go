@@ -104,6 +104,24 @@ func TestTheReconcilersLastRunSendsAFailedReplyAgain(t *testing.T) {
 	w.RollsBack("app", toy("Value: a, Seconds: 10, ServiceTimeout: 1900"), nil, "stackhand-migration could not be invoked")
 }
 
+func TestTheReconcilersLastRunOutlastsACallThatHangs(t *testing.T) {
+	w := newWorld(t)
+	w.AddOutage(cloud.Outage{Service: cloud.StateTransitions, For: 40 * time.Minute})
+	var hung time.Time
+	w.Intercept(func(c *cloud.Call) cloud.Fault {
+		listsOperations := c.Action == "Query" && c.Principal == w.Function("watchdog").Role && strings.Contains(string(c.Body), `"resource#"`)
+		if !listsOperations || c.At.Sub(hung) < time.Minute {
+			return cloud.NoFault
+		}
+		hung = c.At
+		return cloud.Hang
+	})
+	w.RollsBack("app", toy("Value: a, Seconds: 10, ServiceTimeout: 1900"), nil, "stackhand-migration could not be invoked")
+	if hung.IsZero() {
+		t.Error("no call was made to hang")
+	}
+}
+
 func TestEveryRequestGetsItsReplyWhileStepFunctionsHangs(t *testing.T) {
 	w := newWorld(t)
 	w.AddOutage(cloud.Outage{Service: "states", For: 40 * time.Minute, Fault: cloud.Hang})

@@ -27,15 +27,25 @@ func (w *watchdog) nextRun() time.Time { return w.Clock.Now().Add(schedule.Inter
 // reconcile gives each job a share of the function's 30 seconds, so that one whose service hangs cannot starve the
 // others. What a job does not get to is left for the next run.
 func (w *watchdog) reconcile(ctx context.Context, scheduled []byte) {
+	ctx, cancel := clock.WithTimeout(ctx, w.Clock, 29*time.Second)
+	defer cancel()
 	w.runJob(ctx, "invoke the other reconcilers", 3*time.Second, func(ctx context.Context) error {
 		return w.passOn(ctx, scheduled)
 	})
 	w.runJob(ctx, "drain the retry queue", 13*time.Second, w.drainRetryQueue)
-	w.runJob(ctx, "restart stalled operations", 9*time.Second, func(ctx context.Context) error {
-		return w.engine.Reconcile(ctx, w.nextRun())
-	})
+	interrupted := w.restartStalled(ctx)
 	w.runJob(ctx, "expire the records of deleted stacks", 4*time.Second, func(ctx context.Context) error {
 		return retention.Reconcile(ctx, w.engine.Store, w.engine.Stacks, w.Clock.Now())
+	})
+	// This may be the last run before a request times out, so one call that hangs must not cost its reply.
+	if interrupted {
+		w.restartStalled(ctx)
+	}
+}
+
+func (w *watchdog) restartStalled(ctx context.Context) (interrupted bool) {
+	return w.runJob(ctx, "restart stalled operations", 9*time.Second, func(ctx context.Context) error {
+		return w.engine.Reconcile(ctx, w.nextRun())
 	})
 }
 
@@ -57,7 +67,8 @@ func (w *watchdog) passOn(ctx context.Context, scheduled []byte) error {
 	return errors.Join(errs...)
 }
 
-func (w *watchdog) runJob(ctx context.Context, name string, limit time.Duration, job func(context.Context) error) {
+// runJob returns true if the job met an error that may pass.
+func (w *watchdog) runJob(ctx context.Context, name string, limit time.Duration, job func(context.Context) error) (interrupted bool) {
 	ctx, cancel := clock.WithTimeout(ctx, w.Clock, limit)
 	defer cancel()
 	err := job(ctx)
@@ -68,4 +79,5 @@ func (w *watchdog) runJob(ctx context.Context, name string, limit time.Duration,
 	default:
 		telemetry.Alarm(w.Log, w.Clock.Now(), operation.WorkUnfinished, "the reconciler cannot "+name+": "+operation.Explain(err))
 	}
+	return awserr.Retryable(err)
 }
