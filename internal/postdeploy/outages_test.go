@@ -153,6 +153,17 @@ func TestALostDeploymentIsFoundEvenIfItSentNoRequest(t *testing.T) {
 	equal(t, "smoke tests", len(a.calls), 2*stacks)
 }
 
+func TestALostDeploymentIsLookedForThoughItsRequestReadTheOneBefore(t *testing.T) {
+	a := newApp(t, report, migrate, smoke)
+	a.good("1")
+	a.loseEvents()
+	lag := a.Now().Sub(a.stack.Created) + time.Second
+	a.CloudFormation.StaleReads = cloudformation.StaleReads{Share: 1, MinLag: lag, MaxLag: lag}
+	a.deploy("2")
+	a.settle()
+	equal(t, "verdicts", a.verdicts(), "SUCCEEDED SUCCEEDED")
+}
+
 func TestWithoutEventsARollbackAndARevertStillGetNoRun(t *testing.T) {
 	a := newApp(t, rollback, migrate, smoke)
 	a.loseEvents()

@@ -84,7 +84,7 @@ func (s *service) saveRegistration(ctx context.Context, op *registerOp, plan []p
 		}
 		r.Value.Registered[op.Resource] = runs.Registration{PhysicalID: op.PhysicalID, RunOn: op.Props.RunOn}
 		if op.StackInfo.Phase == stack.Forward {
-			r.Value.NoteDeployment(op.StackInfo.Deployment, op.Now())
+			r.Value.NoteRequest(op.StackInfo.Deployment, op.Now())
 		}
 		return nil
 	})

@@ -17,6 +17,8 @@ import (
 )
 
 const (
+	// longestLag is how long a read can still show a stack at rest after a request has come from it.
+	longestLag = 2 * time.Minute
 	// hintLife is how long a stack at rest is read again for a completion that a hint claims and no read has shown.
 	hintLife = 15 * time.Minute
 	// staleLife is the same, for a stack whose reads are known to be stale.
@@ -111,7 +113,7 @@ func (l *Launcher) stillPending(s runs.Stack, described types.Stack) bool {
 	case stack.PhaseOf(described.StackStatus) != stack.Idle:
 		return true
 	}
-	return s.Pending.Status != "" && age < hintLife
+	return age < longestLag || s.Pending.Status != "" && age < hintLife
 }
 
 // describe returns a zero stack for one that is deleted, or being deleted.

@@ -49,6 +49,14 @@ func (s *Stack) NoteDeployment(d stack.Deployment, now time.Time) {
 	}
 }
 
+// NoteRequest records that a deployment is in progress, whatever a stale read may have said of it.
+func (s *Stack) NoteRequest(d stack.Deployment, now time.Time) {
+	s.NoteDeployment(d, now)
+	if s.Pending == nil {
+		s.Pending = &Pending{Since: now}
+	}
+}
+
 // Postpone leaves a hint to the reconciler. It returns false if the record holds a better one.
 func (s *Stack) Postpone(hint Hint, now time.Time) bool {
 	switch held := s.Pending; {
