@@ -108,8 +108,9 @@ func (c *change) inheritPendingDeletes(earlier *instance, id string) {
 	in.PendingDeletes = earlier.PendingDeletes
 	in.PendingSince = earlier.PendingSince
 	// With rollback disabled, a retry can go back to an id that a failed deployment replaced and has yet to clean up.
+	// So can the rollback of the failed resource alone, which is why this goes by the stack's status and not the phase.
 	replaced := (earlier.Replaced || earlier.Successor != "") && id != op.EchoID
-	if replaced && op.Stack.Phase == stack.Forward && op.Stack.RollbackDisabled {
+	if replaced && stack.PhaseOf(op.Stack.Status) == stack.Forward && op.Stack.RollbackDisabled {
 		in.PendingDeletes++
 		in.PendingSince = c.now
 	}

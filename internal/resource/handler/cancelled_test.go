@@ -5,6 +5,10 @@ import (
 	"strings"
 	"testing"
 	"time"
+
+	"stackhand/internal/sandbox"
+	"stackhand/internal/sandbox/cloud"
+	"stackhand/internal/suite"
 )
 
 // retry deploys with rollback disabled, once for each step. A step is a name, and then whether a later resource fails or
@@ -78,4 +82,22 @@ func TestACancelledReplacementThatRollbackStackLeftIsDeletedAtTheNextUpdate(t *t
 	w.Pass(time.Minute)
 	w.apply(app{name: "a", size: "9"})
 	w.leavesOnly("index-a")
+}
+
+func TestAnIdThatTheRollbackOfOneResourceWentBackToIsSpared(t *testing.T) {
+	for _, repair := range []string{"RollbackStack", "retry"} {
+		t.Run(repair, func(t *testing.T) {
+			w := newWorld(t, suite.Options{Options: sandbox.Options{Switches: cloud.Switches{FailedCustomResourceRolledBack: true}}})
+			stack := w.apply(app{name: "a", waits: true})
+			w.isComplete = only("Update index-b b forward", raises, complete)
+			w.Finish(w.StartWithoutRollback("app", app{name: "b", waits: true}.String(), nil), "UPDATE_FAILED")
+			w.Pass(time.Minute)
+			if repair == "retry" {
+				w.Finish(w.StartWithoutRollback("app", app{name: "a", size: "1", waits: true}.String(), nil), "UPDATE_COMPLETE")
+			} else if err := w.CloudFormation.RollbackStack(stack); err != nil {
+				t.Fatal(err)
+			}
+			w.leavesOnly("index-a")
+		})
+	}
 }
