@@ -257,8 +257,12 @@ func (p *postDeploy) withNewestTrigger(all []runs.Run) []runs.Run {
 
 // gateRequest returns the request that started a gate's run.
 func (p *postDeploy) gateRequest(run runs.Run) *cloudformation.Request {
+	// A newer request may have been sent before the run began, but the run's id has the time of its own.
+	const layout = "20060102-150405"
+	sent, err := time.Parse(layout, run.ID[:len(layout)])
+	p.must(err)
 	for _, r := range slices.Backward(p.CloudFormation.Requests) {
-		if r.Payload.StackID == run.StackID && r.Payload.LogicalResourceID == run.Gate && !r.Sent.After(run.Started) {
+		if r.Payload.StackID == run.StackID && r.Payload.LogicalResourceID == run.Gate && !r.Sent.Truncate(time.Second).After(sent) {
 			return r
 		}
 	}
