@@ -82,6 +82,12 @@ func (j job) begin(ctx context.Context) error {
 	if !adopted {
 		return nil
 	}
+	// The stack's end is the last chance to find what an earlier deployment left, and its events may be lost.
+	if j.StackInfo.Ending() {
+		if err := j.requestSweep(ctx, j.Stack); err != nil {
+			return err
+		}
+	}
 	if err := j.deleteClaim(ctx); err != nil {
 		return err
 	}

@@ -143,6 +143,17 @@ func TestAFunctionThatNoRequestNamedIsFoundWhenTheStackEnds(t *testing.T) {
 	w.expectInTheEnd()
 }
 
+func TestAFunctionThatNoRequestNamedIsFoundThoughTheEventsOfTheStacksEndAreLost(t *testing.T) {
+	w := newWorld(t, "", time.Minute)
+	w.Apply("site", stackOf(topic), nil)
+	w.RollsBack("site", unnamed(w.failingEarly("one")), nil)
+	w.Settle(time.Hour)
+	stack := w.Apply("site", unnamed(site("one", "")), nil)
+	w.loseStackEvents()
+	w.Destroy(stack)
+	w.expectInTheEnd()
+}
+
 func TestTheSweepKeepsWhatWasNotAbandonedToACleanupResource(t *testing.T) {
 	for name, happen := range map[string]func(w world){
 		"the template has no cleanup resource": func(w world) {
