@@ -201,7 +201,7 @@ func (s *session) earlierHandlerWork(op *entry) *entry {
 		return nil
 	}
 	for _, other := range s.record.Value.Operations {
-		first := other.Sequence < op.Sequence || other.unrequested()
+		first := other.Sequence < op.Sequence || other.unrequested() || other.Begun
 		if first && other.counts() && !other.finished() && !other.Unresolved {
 			return other
 		}

@@ -90,8 +90,8 @@ func (s *session) work(ctx context.Context) (next, error) {
 	if op.Call != nil {
 		return s.issueCall(ctx)
 	}
-	if oldest := s.record.Value.workingOn(op.PhysicalID)[0]; oldest != op {
-		return next{}, s.queueBehind(ctx, oldest)
+	if first := s.record.Value.firstInLine(op.PhysicalID); first != op {
+		return next{}, s.queueBehind(ctx, first)
 	}
 	if other := s.earlierHandlerWork(op); other != nil {
 		return next{}, s.queueBehind(ctx, other)

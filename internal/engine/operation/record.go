@@ -114,6 +114,14 @@ func (r *record) workingOn(physicalID string) []*entry {
 	return working
 }
 
+// firstInLine returns the operation whose turn it is on a physical resource. One that has begun keeps its turn, because
+// a request that was recorded before it may have been resolved after it.
+func (r *record) firstInLine(physicalID string) *entry {
+	working := r.workingOn(physicalID)
+	begun := slices.IndexFunc(working, func(op *entry) bool { return op.Begun })
+	return working[max(begun, 0)]
+}
+
 func (r *record) addInstance(id, identity string) *instance {
 	if r.Instances == nil {
 		r.Instances = map[string]*instance{}

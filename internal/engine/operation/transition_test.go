@@ -191,3 +191,16 @@ func TestTransitions(t *testing.T) {
 		})
 	}
 }
+
+func TestAnOperationThatHasBegunKeepsItsTurn(t *testing.T) {
+	recordedFirst := &entry{target: target{PhysicalID: "a"}}
+	resolvedFirst := &entry{target: target{PhysicalID: "a"}}
+	r := record{Operations: []*entry{recordedFirst, resolvedFirst}}
+	if r.firstInLine("a") != recordedFirst {
+		t.Error("until one has begun, the oldest should go first")
+	}
+	resolvedFirst.Begun = true
+	if r.firstInLine("a") != resolvedFirst {
+		t.Error("the one that has begun should go first")
+	}
+}
