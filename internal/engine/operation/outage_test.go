@@ -231,3 +231,22 @@ func TestACancelledCreateThatCannotBeRecordedIsNotTakenForARollback(t *testing.T
 	w.ExpectAlarm("RollbackUnfinished", "went on without this resource")
 	suitetest.Contains(t, w.request(0).Replies[0].Reason, "could not take on the request")
 }
+
+func TestARollbackGoesOnWithoutTheLedgerThoughOneReadOfItsStackHangs(t *testing.T) {
+	w := newWorld(t)
+	app := w.Start("app", toy("Value: a, ServiceTimeout: 900"), nil)
+	w.Break("After", time.Minute)
+	w.Until("the rollback began", func() bool { return app.Status == "ROLLBACK_IN_PROGRESS" })
+	w.AddOutage(cloud.Outage{Service: "dynamodb", For: 20 * time.Minute})
+	var hung time.Time
+	w.Intercept(func(c *cloud.Call) cloud.Fault {
+		readsStack := c.Action == "DescribeStacks" && c.Principal == w.Function("watchdog").Role && app.Status == "ROLLBACK_IN_PROGRESS"
+		if !readsStack || c.At.Sub(hung) < time.Minute {
+			return cloud.NoFault
+		}
+		hung = c.At
+		return cloud.Hang
+	})
+	w.Finish(app, "ROLLBACK_COMPLETE")
+	w.ExpectAlarm("RollbackUnfinished", "went on without this resource")
+}

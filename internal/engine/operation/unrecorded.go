@@ -75,6 +75,10 @@ func (s *session) lastResort(ctx context.Context, d *delivery, cause error) (rep
 	}
 	reason := Explain(cause)
 	info, err := s.describeStack(ctx, d.StackID)
+	// Without the status a rollback would be failed, so it is worth a second read if that leaves time for the reply.
+	if awserr.Retryable(err) && s.invocationEnd(ctx).Sub(s.clock.Now()) >= 2*callTimeout {
+		info, err = s.describeStack(ctx, d.StackID)
+	}
 	// A rollback sends no Create, so this is one that it has cancelled.
 	cancelled := d.RequestType == cfn.RequestCreate && !info.Reverting
 	switch {
