@@ -66,8 +66,8 @@ var removals = []removal{
 	},
 	{
 		safeguard: "The reconciler restarts an operation that nothing drives",
-		file:      engine + "supervise.go", code: `case op.state() == done || !e.scheduler.stalled(op, e.clock.Now()):`,
-		replacement: `case op.state() == done || !e.scheduler.stalled(op, e.clock.Now()) || REMOVED:`,
+		file:      engine + "reconcile.go", code: `case !e.needsReconciling(op, nextRun):`,
+		replacement: `case !e.needsReconciling(op, nextRun) || REMOVED:`,
 		arguments:   simulation("migration"),
 	},
 	{
