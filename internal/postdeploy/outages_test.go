@@ -301,3 +301,19 @@ func TestARollbackThatIsDeniedTheLedgerIsFinishedInTheBackground(t *testing.T) {
 		t.Errorf("the actions ran: %v", a.calls)
 	}
 }
+
+func TestARunNeverTakesTheActionsOfADeploymentThatWasRolledBack(t *testing.T) {
+	for _, service := range []string{"ecs", "dynamodb"} {
+		t.Run(service, func(t *testing.T) {
+			a := newApp(t, report, migrate)
+			a.resources = "  Last: {Type: AWS::SQS::Queue, DependsOn: Actions, Properties: {Note: !Ref Release}}\n"
+			a.deploy("1")
+			a.Break("Last", time.Minute)
+			a.when("UPDATE_ROLLBACK_IN_PROGRESS", func() { a.outage(service, 70*time.Minute) })
+			a.refused("2")
+			a.settle()
+			a.ExpectAlarm("RollbackUnfinished", "went on without this resource")
+			equal(t, "verdicts and tasks", a.verdicts()+": "+a.commands(), "SUCCEEDED: app:1 up")
+		})
+	}
+}

@@ -38,6 +38,8 @@ type work struct {
 	Fingerprint string `json:"fingerprint,omitempty"`
 	// Survived is the latest deployment that was seen to roll back to this run's.
 	Survived stack.Deployment `json:"survived,omitzero"`
+	// RollbackAwaited is when the run began to wait for a rollback that the ledger does not show.
+	RollbackAwaited time.Time `json:"rollbackAwaited,omitzero"`
 	// NewestSeen is when the newest deployment that DescribeStacks has shown began. A read from before that is stale.
 	NewestSeen time.Time `json:"newestSeen,omitzero"`
 

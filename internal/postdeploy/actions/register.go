@@ -82,10 +82,12 @@ func (s *service) saveRegistration(ctx context.Context, op *registerOp, plan []p
 			r.Value.Since = op.Now()
 			r.Expires = time.Time{}
 		}
-		r.Value.Registered[op.Resource] = runs.Registration{PhysicalID: op.PhysicalID, RunOn: op.Props.RunOn}
+		registration := runs.Registration{PhysicalID: op.PhysicalID, RunOn: op.Props.RunOn}
 		if op.StackInfo.Phase == stack.Forward {
+			registration.Deployed = op.StackInfo.Deployment.Started
 			r.Value.NoteRequest(op.StackInfo.Deployment, op.Now())
 		}
+		r.Value.Registered[op.Resource] = registration
 		return nil
 	})
 	return err

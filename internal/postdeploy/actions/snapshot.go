@@ -1,11 +1,15 @@
 package actions
 
 import (
+	"cmp"
 	"context"
 	"slices"
+	"time"
 
+	"stackhand/internal/engine/operation"
 	"stackhand/internal/postdeploy/revert"
 	"stackhand/internal/postdeploy/runs"
+	"stackhand/internal/postdeploy/spec"
 )
 
 // snapshot records the deployment and its actions, and then waits until the stack's earlier runs have ended.
@@ -21,6 +25,9 @@ func (j *job) snapshot(ctx context.Context) (instruction, error) {
 		return j.beginRollback(ctx, view)
 	}
 	if j.Plan == nil {
+		if unfinished, err := j.rollbackUnfinished(ctx, view); unfinished || err != nil {
+			return j.poll(j.run.Started, "a rollback to register the earlier actions again"), err
+		}
 		taken, err := j.takeSnapshot(ctx, view)
 		if err != nil || !taken {
 			return j.waitForUpdate(), err
@@ -35,6 +42,28 @@ func (j *job) snapshot(ctx context.Context) (instruction, error) {
 		err = earlier.ensureDriven(ctx)
 	}
 	return j.poll(j.run.Started, "run %s to end", open[0].RunID), err
+}
+
+// retryQueueTime allows for the reconciler to take a request from the retry queue once the ledger is back.
+const retryQueueTime = 15 * time.Minute
+
+// rollbackUnfinished reports whether the registered actions may still be those of a deployment that was rolled back.
+// In an outage, CloudFormation's rollback goes on before they are replaced.
+func (j *job) rollbackUnfinished(ctx context.Context, view stackView) (bool, error) {
+	if !runs.RolledBackUpdate(view.StackStatus) {
+		return false, nil
+	}
+	running, err := j.engine.Running(ctx, j.run.StackID)
+	if err != nil || slices.ContainsFunc(running, func(s operation.Status) bool { return s.Type == spec.PostDeployType }) {
+		return true, err
+	}
+	for _, registration := range view.record.Registered {
+		if registration.Deployed.After(j.run.Deployment.Started) {
+			j.RollbackAwaited = cmp.Or(j.RollbackAwaited, j.now())
+			return j.now().Sub(j.RollbackAwaited) < retryQueueTime, nil
+		}
+	}
+	return false, nil
 }
 
 // takeSnapshot saves nothing, and returns false, if the stack changed while it was being read.

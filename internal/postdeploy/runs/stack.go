@@ -49,6 +49,8 @@ type Passed struct {
 type Registration struct {
 	PhysicalID string   `json:"physicalId"`
 	RunOn      []string `json:"runOn"`
+	// Deployed is when the deployment that made it began. It is zero if a rollback made it.
+	Deployed time.Time `json:"deployed,omitzero"`
 }
 
 // Opening is a deployment that has been given a run.
