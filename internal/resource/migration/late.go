@@ -65,14 +65,19 @@ func (j job) checkChangedCode(ctx context.Context, described *runner.Work) (*ope
 		return &hold, nil
 	case now.Phase != stack.Forward:
 		return nil, errGivenUp(now)
+	case j.isAfterRequest(now.Deployment.Started):
+		// No clock skew is allowed for, because a quick retry may be what changed the code.
+		return nil, errNewerDeployment(now)
 	}
-	return nil, j.refuseIfGivenUp(now)
+	return nil, nil
 }
 
 func (j job) changedSinceRequest(described *runner.Work) bool {
-	// A request's time is in whole seconds.
-	return described.Modified.After(j.Started.Add(time.Second))
+	return j.isAfterRequest(described.Modified)
 }
+
+// isAfterRequest allows for a request's time being in whole seconds.
+func (j job) isAfterRequest(t time.Time) bool { return t.After(j.Started.Add(time.Second)) }
 
 // holdFor waits until a stale read can no longer hide a rollback that changed the code.
 func (j job) holdFor(described *runner.Work) operation.Result {
@@ -89,9 +94,13 @@ func (j job) refuseIfGivenUp(now stack.Info) error {
 	case now.Phase == stack.Rollback || now.Phase == stack.Teardown:
 		return errGivenUp(now)
 	case now.Phase == stack.Forward && now.Deployment.Started.After(j.Started.Add(stack.ClockSkew)):
-		return fmt.Errorf("the migration was not started, because a newer deployment of stack %s has begun", now.Name())
+		return errNewerDeployment(now)
 	}
 	return nil
+}
+
+func errNewerDeployment(now stack.Info) error {
+	return fmt.Errorf("the migration was not started, because a newer deployment of stack %s has begun", now.Name())
 }
 
 func errGivenUp(now stack.Info) error {

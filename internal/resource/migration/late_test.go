@@ -26,6 +26,27 @@ func TestAProjectThatWasRolledBackIsNotBuiltWhileTheStackCannotBeRead(t *testing
 	w.built("up a, up b")
 }
 
+func TestAProjectThatAQuickRetryChangedIsNotBuiltForTheEarlierHash(t *testing.T) {
+	w := newWorld(t)
+	w.Apply("app", buildApp("a", "", ""), nil)
+	w.Inject("codebuild:StartBuild", cloud.CrashBefore, 1)
+	stack := w.StartWithoutRollback("app", buildApp("b", "", ""), nil)
+	w.Until("the Update is sent", func() bool { return len(w.CloudFormation.Requests) == 2 })
+	w.Pass(time.Second)
+	w.Cancel(stack)
+	w.Finish(stack, "UPDATE_FAILED")
+	w.Pass(time.Second)
+	// The retry's own request is late, so only the stack shows that there is one.
+	w.Lambda.Deliveries = func(_ *lambda.Function, payload []byte) []time.Duration {
+		if strings.Contains(string(payload), `"ContentHash":"c"`) {
+			return []time.Duration{5 * time.Minute}
+		}
+		return []time.Duration{0}
+	}
+	w.Finish(w.StartWithoutRollback("app", buildApp("c", "", ""), nil), "UPDATE_COMPLETE")
+	w.built("up a, up c")
+}
+
 func TestALateRetryRunsThoughTheRequestsOwnReadWasStale(t *testing.T) {
 	w := newWorld(t)
 	first := app{hash: "a", image: "same"}
