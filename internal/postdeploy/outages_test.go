@@ -154,10 +154,13 @@ func TestALostDeploymentIsFoundEvenIfItSentNoRequest(t *testing.T) {
 }
 
 func TestALostDeploymentIsLookedForThoughItsRequestReadTheOneBefore(t *testing.T) {
-	a := newApp(t, report, migrate, smoke)
+	a := newApp(t, report, smoke)
 	a.good("1")
 	a.loseEvents()
-	lag := a.Now().Sub(a.stack.Created) + time.Second
+	// A Create fits a stack that a stale read shows as still being created.
+	a.resources = "  More: {Type: Custom::PostDeployActions, Properties: {ServiceToken: !ImportValue stackhand-ActionsToken, " +
+		"OnFailure: Report, Actions: [{Name: more, Function: {FunctionName: !Ref Smoke}}]}}\n"
+	lag := a.Now().Sub(a.stack.Created) - 3*time.Second
 	a.CloudFormation.StaleReads = cloudformation.StaleReads{Share: 1, MinLag: lag, MaxLag: lag}
 	a.deploy("2")
 	a.settle()
@@ -309,7 +312,10 @@ func TestARunNeverTakesTheActionsOfADeploymentThatWasRolledBack(t *testing.T) {
 			a.resources = "  Last: {Type: AWS::SQS::Queue, DependsOn: Actions, Properties: {Note: !Ref Release}}\n"
 			a.deploy("1")
 			a.Break("Last", time.Minute)
-			a.when("UPDATE_ROLLBACK_IN_PROGRESS", func() { a.outage(service, 70*time.Minute) })
+			a.when("UPDATE_ROLLBACK_IN_PROGRESS", func() {
+				a.outage(service, 70*time.Minute)
+				a.AddOutage(cloud.Outage{Service: "sqs", After: time.Hour, For: 20 * time.Minute})
+			})
 			a.refused("2")
 			a.settle()
 			a.ExpectAlarm("RollbackUnfinished", "went on without this resource")
