@@ -323,3 +323,17 @@ func TestARunNeverTakesTheActionsOfADeploymentThatWasRolledBack(t *testing.T) {
 		})
 	}
 }
+
+func TestTheDeploymentBeforeTheFirstActionsNeverRunsThem(t *testing.T) {
+	for lag := time.Second; lag <= 12*time.Second; lag += time.Second {
+		t.Run(lag.String(), func(t *testing.T) {
+			a := newApp(t, report, migrate)
+			a.Apply("app", "Resources: {Queue: {Type: AWS::SQS::Queue}}", nil)
+			a.Pass(time.Second)
+			a.CloudFormation.StaleReads = cloudformation.StaleReads{Share: 1, MinLag: lag, MaxLag: lag}
+			a.deploy("1")
+			a.settle()
+			equal(t, "tasks", a.commands(), "app:1 up")
+		})
+	}
+}
