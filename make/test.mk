@@ -28,9 +28,10 @@ SEEDS ?= 10000
 SOAK_BATCH := 1000
 soak:
 	@case "$(FIRST):$(SEEDS)" in *[!0-9:]* | :* | *: | 0[0-9]* | *:0*) echo "FIRST must be a whole number, and SEEDS one above 0" >&2; exit 2;; esac
-	@first=$(FIRST); end=$$(($(FIRST) + $(SEEDS))); while [ $$first -lt $$end ]; do \
+	@tally=$$(mktemp); trap 'rm -f "$$tally"' EXIT; first=$(FIRST); end=$$(($(FIRST) + $(SEEDS))); while [ $$first -lt $$end ]; do \
 		count=$$((end - first < $(SOAK_BATCH) ? end - first : $(SOAK_BATCH))); \
 		echo "seeds $$first to $$((first + count - 1))"; \
-		$(GO_TEST) -count 1 -timeout 0 ./internal/suite/faults -run '^TestSimulation$$' -first-seed $$first -seeds $$count || exit 1; \
+		(cd internal/suite/faults && $(GO_TEST) -count 1 -timeout 0 -run '^TestSimulation$$' -first-seed $$first -seeds $$count \
+			-tally "$$tally" -tally-seeds $(SEEDS)) || exit 1; \
 		first=$$((first + count)); \
 	done

@@ -1,6 +1,8 @@
 package faults_test
 
 import (
+	"encoding/json"
+	"flag"
 	"fmt"
 	"os"
 	"strings"
@@ -41,40 +43,74 @@ func (s *simulation) tookIf(condition bool, p *path) {
 // fullRun is the number of seeds from which every rare path is expected.
 const fullRun = 1000
 
+var (
+	tally     = flag.String("tally", "", "a file that adds up the paths of a run that is split over several processes")
+	tallySize = flag.Int("tally-seeds", 0, "how many seeds that run has in all")
+)
+
 type coverage struct {
 	mutex sync.Mutex
-	seeds int
-	taken map[*path]int
+	Seeds int
+	// Taken is keyed by a path's name.
+	Taken map[string]int
 }
 
 func (c *coverage) add(taken map[*path]bool) {
 	c.mutex.Lock()
 	defer c.mutex.Unlock()
-	if c.taken == nil {
-		c.taken = map[*path]int{}
-	}
-	c.seeds++
+	c.Seeds++
 	for p := range taken {
-		c.taken[p]++
+		c.Taken[p.name]++
 	}
 }
 
+// loadCoverage returns the counts of the run's earlier processes.
+func loadCoverage(t *testing.T) *coverage {
+	c := &coverage{Taken: map[string]int{}}
+	if *tally == "" {
+		return c
+	}
+	saved, err := os.ReadFile(*tally)
+	if err == nil && len(saved) > 0 {
+		err = json.Unmarshal(saved, c)
+	}
+	if err != nil {
+		t.Fatal(err)
+	}
+	return c
+}
+
+func (c *coverage) save(t *testing.T) {
+	saved, err := json.Marshal(c)
+	if err == nil {
+		err = os.WriteFile(*tally, saved, 0o600)
+	}
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+// report judges the whole run, because the rarest paths are missing from many a thousand seeds by chance.
 func (c *coverage) report(t *testing.T) {
+	if c.Seeds < *tallySize {
+		c.save(t)
+		return
+	}
 	var rare, limits strings.Builder
 	for _, p := range paths {
-		count := c.taken[p]
+		count := c.Taken[p.name]
 		if p.isLimit {
 			fmt.Fprintf(&limits, "%6d  %s\n", count, p.name)
 			continue
 		}
 		fmt.Fprintf(&rare, "%6d  %s\n", count, p.name)
-		if c.seeds >= fullRun && *only == "" && (count == 0 || count*100 < p.leastShare*c.seeds) {
-			t.Errorf("only %d of %d seeds took this path: %s", count, c.seeds, p.name)
+		if c.Seeds >= fullRun && *only == "" && (count == 0 || count*100 < p.leastShare*c.Seeds) {
+			t.Errorf("only %d of %d seeds took this path: %s", count, c.Seeds, p.name)
 		}
 	}
 	// Printed, so that a run shows it without -v, which would list every seed.
-	if c.seeds >= 100 {
-		fmt.Printf("Of %d seeds, so many took each rare path:\n%sSo many met each limit of the promises:\n%s", c.seeds, &rare, &limits)
+	if c.Seeds >= 100 {
+		fmt.Printf("Of %d seeds, so many took each rare path:\n%sSo many met each limit of the promises:\n%s", c.Seeds, &rare, &limits)
 	}
 }
 

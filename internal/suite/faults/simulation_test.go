@@ -94,7 +94,7 @@ var stackNames = []string{"alpha", "beta"}
 func TestSimulation(t *testing.T) {
 	// A parallel test is a goroutine from the moment that it is declared, so batches bound how many there are.
 	const batch = 500
-	var counts coverage
+	counts := loadCoverage(t)
 	for first := *firstSeed; first < *firstSeed+*seeds; first += batch {
 		t.Run("from "+strconv.FormatUint(first, 10), func(t *testing.T) {
 			parent := t
