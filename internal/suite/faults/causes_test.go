@@ -90,6 +90,7 @@ var (
 	queueUnreadable  = promiseLimit("A request that the ledger could not record gets no reply if SQS is out in its last ten minutes")
 	reconcilerMissed = promiseLimit("A request that an outage stalled can fail or get no reply if the reconciler misses a run in its last ten minutes")
 	taskForgotten    = promiseLimit("A task's result is unknown if its event is lost, and an outage covers the hour after it stops")
+	startUnknown     = promiseLimit("Whether a task ran is unknown if `RunTask` gets no response, and an outage covers the next hour")
 	deletionUnheard  = promiseLimit("A deleted stack's records do not expire if the event is lost, and no resource got a Delete")
 	secondReply      = promiseLimit("A request can get a second, different reply if the ledger cannot be reached in its last ten minutes")
 	lostCall         = promiseLimit("The result of a user's function is unknown if Lambda fails during the call")
@@ -126,6 +127,7 @@ func (s *simulation) addCommonCauses() {
 			return f.says("ECS no longer shows task "+task.ID) && s.mayBeForgotten(task)
 		})
 	})
+	s.excuse(startUnknown, s.lostItsRunTask)
 }
 
 // lostItsCall reports whether the failure says that a function's result is unknown, and Lambda may have lost a call meanwhile.
@@ -138,15 +140,6 @@ func (s *simulation) lostItsCall(f failure) bool {
 func (s *simulation) wasQueued(r *cloudformation.Request) bool {
 	return slices.ContainsFunc(s.Function("watchdog").Invocations, func(run *lambda.Invocation) bool {
 		return bytes.Contains(run.Payload, []byte(r.Payload.RequestID)) && s.wasDown(run.Started, run.Ended, "dynamodb")
-	})
-}
-
-// mayBeForgotten reports whether the event of a task's end was lost, and an outage lasted into the last minutes of the
-// hour for which ECS shows it.
-func (s *simulation) mayBeForgotten(task *ecs.Task) bool {
-	forgotten := task.Stopped.Add(time.Hour)
-	return s.wasDown(forgotten.Add(-recoveryTime), forgotten) && slices.ContainsFunc(s.lostEvents, func(e events.Event) bool {
-		return failure{reason: string(e.Detail)}.says(task.ARN, `"stopCode"`)
 	})
 }
 

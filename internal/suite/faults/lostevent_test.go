@@ -1,12 +1,15 @@
 package faults_test
 
 import (
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
 	"time"
 
+	"stackhand/internal/sandbox/cloud"
 	"stackhand/internal/sandbox/cloudformation"
+	"stackhand/internal/sandbox/ecs"
 	"stackhand/internal/sandbox/events"
 )
 
@@ -37,5 +40,31 @@ func (p *postDeploy) lostItsNotification(f failure) bool {
 	return unnoticed && slices.ContainsFunc(p.lostEvents, func(lost events.Event) bool {
 		isStatus := strings.Contains(lost.DetailType, "Stack Status") && lost.Time == completed.Time.Format(time.RFC3339)
 		return isStatus && failure{reason: string(lost.Detail)}.says(stack.ID, strconv.Quote(completed.Status))
+	})
+}
+
+// mayBeForgotten reports whether the event of a task's end was lost, and an outage lasted into the last minutes of the
+// hour for which ECS shows it.
+func (s *simulation) mayBeForgotten(task *ecs.Task) bool {
+	forgotten := task.Stopped.Add(time.Hour)
+	return s.wasDown(forgotten.Add(-recoveryTime), forgotten) && slices.ContainsFunc(s.lostEvents, func(e events.Event) bool {
+		return failure{reason: string(e.Detail)}.says(task.ARN, `"stopCode"`)
+	})
+}
+
+var unknownStart = regexp.MustCompile(`ECS no longer shows whether the task started by (\S+) ran`)
+
+// lostItsRunTask accepts an unknown start if RunTask had a fault, an outage lasted into the last minutes of the next
+// hour, and no event could have told of a task.
+func (s *simulation) lostItsRunTask(f failure) bool {
+	match := unknownStart.FindStringSubmatch(f.reason)
+	if match == nil {
+		return false
+	}
+	startedBy := match[1]
+	announced := slices.ContainsFunc(s.ECS.Tasks, func(task *ecs.Task) bool { return task.StartedBy == startedBy && !s.mayBeForgotten(task) })
+	return !announced && slices.ContainsFunc(s.Calls, func(c *cloud.Call) bool {
+		unanswered := c.Action == "RunTask" && c.Fault != cloud.NoFault && strings.Contains(string(c.Body), startedBy)
+		return unanswered && s.wasDown(c.At.Add(time.Hour-recoveryTime), c.At.Add(time.Hour))
 	})
 }
