@@ -96,7 +96,8 @@ func (c *change) holdOrRefuse(d *delivery, info stack.Info) {
 	if shown && op.Request == cfn.RequestUpdate {
 		op.RefusedProperties = digestOf(d.ResourceProperties)
 	}
-	if c.mayReadAgain() && !d.lastRead && d.knownStack == nil {
+	harmless := c.deletesNothing(d)
+	if !harmless && c.mayReadAgain() && !d.lastRead && d.knownStack == nil {
 		c.schedule(Again("the stack's events to confirm this %s", op.Request))
 		return
 	}
@@ -105,7 +106,7 @@ func (c *change) holdOrRefuse(d *delivery, info stack.Info) {
 	op.Refused = true
 	late := shown && !d.evidence.InProgress
 	switch {
-	case late:
+	case late, harmless:
 	case shown:
 		c.alarm(UnverifiedRequest, "this "+string(op.Request)+" was refused: the stack asked for one, and another request has already claimed to be it")
 	default:
@@ -123,6 +124,13 @@ func (c *change) holdOrRefuse(d *delivery, info stack.Info) {
 		c.fail(op, unverifiedReason)
 	}
 	c.finish(op)
+}
+
+// deletesNothing reports whether the stack asked for this Delete of a resource that is already gone. Its properties do
+// not matter then, and after a failed replacement they can be those of the earlier resource.
+func (c *change) deletesNothing(d *delivery) bool {
+	knownResource := c.record.Sequence > 1
+	return c.op.Request == cfn.RequestDelete && d.evidence.PastUnknown && knownResource && c.toDelete(d.PhysicalResourceID) == ""
 }
 
 // restoresCurrentState reports whether the request is a rollback to the properties that the resource has already.

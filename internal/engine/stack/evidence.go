@@ -45,6 +45,8 @@ type Evidence struct {
 	Partial bool
 	// Absent is true if no event announces such a request, with whatever properties.
 	Absent bool
+	// PastUnknown is true if an event announces the request, and the only Problem is its PastProperties.
+	PastUnknown bool
 }
 
 // FindRequest looks for the request in its stack's events. It usually reads one page. WithTimeout bounds each call.
@@ -68,7 +70,7 @@ func (r *Reader) FindRequest(ctx context.Context, request ProviderRequest, withT
 		attempts := attemptsIn(events)
 		evidence = request.judge(attempts)
 		if evidence.Problem == "" && !request.pastIsShownBy(attempts, evidence.EventIDs[0]) {
-			evidence = Evidence{Problem: "no event of the resource shows the properties that the request says it has had"}
+			evidence = Evidence{Problem: "no event of the resource shows the properties that the request says it has had", PastUnknown: true}
 			continue
 		}
 		// A request's event comes after the status that its stack had at the time.
