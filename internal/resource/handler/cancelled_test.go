@@ -101,3 +101,21 @@ func TestAnIdThatTheRollbackOfOneResourceWentBackToIsSpared(t *testing.T) {
 		})
 	}
 }
+
+func TestTheDeleteOfAFailedReplacementThatIsGoneRaisesNoAlarmUnderEnforce(t *testing.T) {
+	w := newWorld(t, suite.Options{Parameters: map[string]string{"VerifyRequests": "Enforce"}})
+	stack := w.apply(app{name: "a", waits: true})
+	w.isComplete = only("Update index-b b1 forward", raises, complete)
+	for _, name := range []string{"a", "b", "c"} {
+		if name != "b" {
+			w.Break("After", 0)
+		}
+		w.Finish(w.StartWithoutRollback("app", app{name: name, size: "1", waits: true}.String(), nil), "UPDATE_FAILED")
+		w.Pass(time.Minute)
+	}
+	if err := w.CloudFormation.RollbackStack(stack); err != nil {
+		t.Fatal(err)
+	}
+	w.Finish(stack, "UPDATE_ROLLBACK_COMPLETE")
+	w.leavesOnly("index-a")
+}
