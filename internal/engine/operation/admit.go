@@ -3,6 +3,7 @@ package operation
 import (
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 	"strconv"
 	"time"
@@ -28,7 +29,10 @@ func (s *session) admit(ctx context.Context, d *delivery) error {
 	if err := s.read(ctx); err != nil {
 		return err
 	}
-	earlier := s.record.Value.latestWith(d.fingerprint())
+	earlier, err := s.record.Value.repeatedBy(d)
+	if err != nil {
+		return err
+	}
 	if earlier != nil && !d.mayBeNew(earlier) {
 		return s.join(ctx, d, earlier)
 	}
@@ -57,6 +61,23 @@ func (s *session) admit(ctx context.Context, d *delivery) error {
 		event = event.unlessCrowded
 	}
 	return s.applyAndWrite(ctx, event)
+}
+
+// repeatedBy returns the operation that the request repeats, or nil.
+//
+// A rollback that went on without the ledger may have been recorded before the outage, with its stack still unknown.
+// If that operation then finds the rollback over, it does nothing, and the work is still to be done.
+func (r *record) repeatedBy(d *delivery) (*entry, error) {
+	earlier := r.latestWith(d.fingerprint())
+	switch {
+	case earlier == nil || d.knownStack == nil || earlier.Begun:
+		return earlier, nil
+	case earlier.state() == resolving:
+		return nil, fmt.Errorf("wait for operation %s to read its stack: %w", earlier.ID, ledger.ErrConflict)
+	case earlier.finished() && earlier.Stack.Phase != stack.Rollback:
+		return nil, nil
+	}
+	return earlier, nil
 }
 
 // stackOf describes the stack of a request that is about to be written to the ledger.

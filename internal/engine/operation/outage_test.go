@@ -250,3 +250,26 @@ func TestARollbackGoesOnWithoutTheLedgerThoughOneReadOfItsStackHangs(t *testing.
 	w.Finish(app, "ROLLBACK_COMPLETE")
 	w.ExpectAlarm("RollbackUnfinished", "went on without this resource")
 }
+
+func TestARollbackThatWasRecordedButNotResolvedBeforeAnOutageIsFinished(t *testing.T) {
+	// The longer outage of Step Functions has the retry queue drained before the operation reads its stack.
+	for _, statesDown := range []time.Duration{time.Minute, 30 * time.Minute} {
+		w := newWorld(t)
+		app := w.Start("app", toy("Value: a, ServiceTimeout: 900"), nil)
+		w.Break("After", time.Minute)
+		w.Until("the rollback began", func() bool { return app.Status == "ROLLBACK_IN_PROGRESS" })
+		w.AddOutage(cloud.Outage{Service: "cloudformation", For: time.Minute})
+		w.AddOutage(cloud.Outage{Service: cloud.StateTransitions, For: statesDown})
+		w.Pass(20 * time.Second)
+		w.AddOutage(cloud.Outage{Service: "dynamodb", For: 20 * time.Minute})
+		if err := w.CloudFormation.Send(w.request(1)); err != nil {
+			t.Fatal(err)
+		}
+		w.Finish(app, "ROLLBACK_COMPLETE")
+		w.Settle(2 * time.Hour)
+		w.ExpectAlarm("RollbackUnfinished", "went on without this resource")
+		// The recorded operation knows nothing of the reply that was sent without the ledger. CloudFormation uses the first.
+		w.Tolerate(suitetest.Contradicted, w.request(1).Payload.RequestID)
+		w.did("Create a (forward)", "Delete a (rollback)")
+	}
+}
