@@ -17,7 +17,8 @@ import (
 	"stackhand/internal/platform/awserr"
 )
 
-// searchFor allows for ECS's eventual consistency. A task that ListTasks has not shown by then was never started.
+// searchFor allows for ECS's eventual consistency. A task that neither ListTasks nor an event has shown by then was
+// never started.
 const searchFor = time.Minute
 
 // stoppedTaskRetention is how long ECS is sure to show a task that has stopped.
@@ -33,28 +34,31 @@ func (r *Runner) search(ctx context.Context, cluster string, run *TaskRun) (Prog
 	if err != nil && !awserr.Is(err, "ClusterNotFoundException") {
 		return Progress{}, fmt.Errorf("look for the task started by %s: %w", run.startedBy(), err)
 	}
+	if taskARN == "" {
+		ended, err := r.recall(ctx, run)
+		if err != nil {
+			return Progress{}, err
+		}
+		if ended != nil {
+			taskARN = aws.ToString(ended.TaskArn)
+		}
+	}
 	switch {
 	case taskARN != "":
 		return run.found(taskARN)
 	case now.Sub(run.Searching) < searchFor:
 		return waiting("ECS to show whether a task was started")
 	case now.Sub(run.Requested) > stoppedTaskRetention:
-		return r.searchEvents(ctx, run)
+		return run.awaitEvent(now)
 	case run.wanted(now) && run.Searching.Sub(run.Requested) > tokenLife:
 		return run.retryWithNewToken("RunTask kept failing", now)
 	}
 	return notStarted(errors.New("the task was not started: " + cmp.Or(run.Refusal, "the run was called off or out of time")))
 }
 
-// searchEvents is for a task that ECS may have forgotten.
-func (r *Runner) searchEvents(ctx context.Context, run *TaskRun) (Progress, error) {
-	task, err := r.recall(ctx, run)
-	switch {
-	case err != nil:
-		return Progress{}, err
-	case task != nil:
-		return run.found(aws.ToString(task.TaskArn))
-	case run.countMissing(r.clock.Now()) < eventDelay:
+// awaitEvent is for a task that ECS may have forgotten.
+func (run *TaskRun) awaitEvent(now time.Time) (Progress, error) {
+	if run.countMissing(now) < eventDelay {
 		return waiting("an event to show whether a task was started")
 	}
 	return unknown(fmt.Errorf("ECS no longer shows whether the task started by %s ran. %s", run.startedBy(), checkItsWork))

@@ -43,6 +43,23 @@ func TestATaskThatIsMissingForLongIsWaitedFor(t *testing.T) {
 	w.ran("migrate image-a", "migrate image-b")
 }
 
+func TestATaskThatIsListedLateIsNotRunAgainAfterAnAbort(t *testing.T) {
+	w := newWorld(t)
+	w.Switches.TaskMissingLong = true
+	w.runs["migrate image-a"] = ecs.Run{Duration: 5 * time.Second}
+	mend := w.Inject("ecs:RunTask", cloud.CrashAfter, cloud.Always)
+	body := app{hash: "a"}.String()
+	stack := w.StartWithoutRollback("app", body, nil)
+	w.untilTask(1)
+	w.Until("an execution runs", func() bool { return len(w.StepFunctions.Running()) > 0 })
+	w.StepFunctions.Abort(w.StepFunctions.Running()[0])
+	w.Finish(stack, "CREATE_FAILED")
+	mend()
+	w.Pass(time.Second)
+	w.Finish(w.StartWithoutRollback("app", body, nil), "UPDATE_COMPLETE")
+	w.ran("migrate image-a")
+}
+
 func TestABuildThatIsListedLateIsNotStartedTwice(t *testing.T) {
 	w := newWorld(t)
 	w.Switches.BuildListedLate = true
