@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 
-	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/aws/arn"
 	"github.com/aws/aws-sdk-go-v2/service/cloudformation"
 	"github.com/aws/aws-sdk-go-v2/service/cloudformation/types"
@@ -41,5 +40,5 @@ func (r *Reader) whyMissing(ctx context.Context, nameOrID string) error {
 
 // isDeletionOfStack tells the stack's own DELETE_COMPLETE from that of a resource, which an update's cleanup gives too.
 func isDeletionOfStack(e types.StackEvent) bool {
-	return e.ResourceStatus == types.ResourceStatusDeleteComplete && aws.ToString(e.PhysicalResourceId) == aws.ToString(e.StackId)
+	return e.ResourceStatus == types.ResourceStatusDeleteComplete && isAboutStack(e)
 }
