@@ -95,11 +95,7 @@ func TestALateRequestDoesNotBuildAProjectThatWasRolledBack(t *testing.T) {
 
 func TestAStartThatIsTriedAgainDoesNotBuildAProjectThatWasRolledBack(t *testing.T) {
 	w := newWorld(t)
-	stack := w.Apply("app", buildApp("a", "", ""), nil)
-	w.Inject("codebuild:StartBuild", cloud.CrashBefore, 1)
-	w.Start("app", buildApp("b", "", ""), nil)
-	w.Until("the Update is sent", func() bool { return len(w.CloudFormation.Requests) == 2 })
-	w.Pass(10 * time.Second)
+	stack := w.crashBeforeBuildingB()
 	w.Lambda.Deliveries = func(*lambda.Function, []byte) []time.Duration { return []time.Duration{4 * time.Minute} }
 	w.Cancel(stack)
 	w.Finish(stack, "UPDATE_ROLLBACK_COMPLETE")

@@ -12,13 +12,19 @@ import (
 	"stackhand/internal/sandbox/lambda"
 )
 
-func TestAProjectThatWasRolledBackIsNotBuiltWhileTheStackCannotBeRead(t *testing.T) {
-	w := newWorld(t)
+// crashBeforeBuildingB deploys hash a, and begins an update to b whose first attempt to start the build crashes.
+func (w *world) crashBeforeBuildingB() *cloudformation.Stack {
 	stack := w.Apply("app", buildApp("a", "", ""), nil)
 	w.Inject("codebuild:StartBuild", cloud.CrashBefore, 1)
 	w.Start("app", buildApp("b", "", ""), nil)
 	w.Until("the Update is sent", func() bool { return len(w.CloudFormation.Requests) == 2 })
 	w.Pass(10 * time.Second)
+	return stack
+}
+
+func TestAProjectThatWasRolledBackIsNotBuiltWhileTheStackCannotBeRead(t *testing.T) {
+	w := newWorld(t)
+	stack := w.crashBeforeBuildingB()
 	w.AddOutage(cloud.Outage{Service: "cloudformation", For: 3 * time.Minute})
 	w.Cancel(stack)
 	w.Finish(stack, "UPDATE_ROLLBACK_COMPLETE")
