@@ -19,7 +19,7 @@ import (
 // https://docs.aws.amazon.com/AmazonECS/latest/APIReference/API_RunTask.html
 const missingFor = 5 * time.Minute
 
-// longestPollGap is the longest time between two looks at a task that is not taken for an outage.
+// longestPollGap is the longest normal time between two polls. A longer gap counts as an outage.
 const longestPollGap = 2 * time.Minute
 
 func (run *TaskRun) taskID() string { return path.Base(run.ARN) }

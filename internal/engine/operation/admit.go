@@ -65,8 +65,8 @@ func (s *session) admit(ctx context.Context, d *delivery) error {
 
 // repeatedBy returns the operation that the request repeats, or nil.
 //
-// A rollback that went on without the ledger may have been recorded before the outage, with its stack still unknown.
-// If that operation then finds the rollback over, it does nothing, and the work is still to be done.
+// A rollback's request from the retry queue can match an operation that was recorded just before the outage. If that
+// operation read its stack only after the rollback had ended, it did nothing. The request then counts as new.
 func (r *record) repeatedBy(d *delivery) (*entry, error) {
 	earlier := r.latestWith(d.fingerprint())
 	switch {

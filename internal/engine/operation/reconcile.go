@@ -91,7 +91,7 @@ func (s *session) replyIfStalled(ctx context.Context, nextRun time.Time) (stalle
 	return true, s.sendReply(ctx)
 }
 
-// restartStalled sees that an execution is there for what is left of the operation, and of any that its reply has queued.
+// restartStalled starts an execution for the operation, and for any operation that its reply has queued.
 func (s *session) restartStalled(ctx context.Context) error {
 	defer s.audit(ctx)
 	if err := s.scheduler.restart(ctx, s); err != nil {

@@ -111,7 +111,7 @@ func (j *job) holderIsLive(ctx context.Context, h holder) (bool, error) {
 }
 
 // deleteMayFollow reports whether work for a resource of a deleted stack goes on in the background, or may be waiting in
-// the retry queue. The ledger does not show the latter, because it is there for want of the ledger.
+// the retry queue. A queued request is not in the ledger, so only the stack's events can rule one out.
 func (j *job) deleteMayFollow(ctx context.Context, h holder, stackDeleted time.Time) (bool, error) {
 	running, err := j.engine.Running(ctx, h.Stack)
 	if err != nil {
