@@ -17,21 +17,22 @@ import (
 	"stackhand/internal/platform/awserr"
 )
 
-// searchFor allows for ECS's eventual consistency. A task that neither ListTasks nor an event has shown by then was
-// never started.
-const searchFor = time.Minute
-
 // stoppedTaskRetention is how long ECS is sure to show a task that has stopped.
 const stoppedTaskRetention = time.Hour
 
 // search finds out whether a RunTask call whose response was lost started a task. Unlike a replay, it cannot start one.
+//
+// ECS is sure to show a task only from missingFor after its start, and for an hour. So one look rules out the starts in
+// that window, and the search ends once its looks have ruled out every time from the first call to the last.
 func (r *Runner) search(ctx context.Context, cluster string, run *TaskRun) (Progress, error) {
 	now := r.clock.Now()
 	if run.Searching.IsZero() {
 		run.Searching = now
 	}
-	taskARN, err := r.find(ctx, cluster, run)
-	if err != nil && !awserr.Is(err, "ClusterNotFoundException") {
+	taskARN, sawAll, err := r.find(ctx, cluster, run)
+	if awserr.Is(err, "ClusterNotFoundException") {
+		sawAll = true
+	} else if err != nil {
 		return Progress{}, fmt.Errorf("look for the task started by %s: %w", run.startedBy(), err)
 	}
 	if taskARN == "" {
@@ -43,13 +44,18 @@ func (r *Runner) search(ctx context.Context, cluster string, run *TaskRun) (Prog
 			taskARN = aws.ToString(ended.TaskArn)
 		}
 	}
-	switch {
-	case taskARN != "":
+	if taskARN != "" {
 		return run.found(taskARN)
-	case now.Sub(run.Searching) < searchFor:
-		return waiting("ECS to show whether a task was started")
-	case now.Sub(run.Requested) > stoppedTaskRetention:
+	}
+	if now.Sub(run.Requested) > stoppedTaskRetention && now.Sub(run.NoneBefore) > stoppedTaskRetention {
 		return run.awaitEvent(now)
+	}
+	if sawAll {
+		run.NoneBefore = now.Add(-missingFor)
+	}
+	switch {
+	case run.NoneBefore.Before(run.Searching):
+		return waiting("ECS to show whether a task was started")
 	case run.wanted(now) && run.Searching.Sub(run.Requested) > tokenLife:
 		return run.retryWithNewToken("RunTask kept failing", now)
 	}
@@ -65,33 +71,39 @@ func (run *TaskRun) awaitEvent(now time.Time) (Progress, error) {
 }
 
 // find lists running and stopped tasks separately. ListTasks allows no other filter beside startedBy, and by default
-// it leaves out stopped tasks.
-func (r *Runner) find(ctx context.Context, cluster string, run *TaskRun) (string, error) {
+// it leaves out stopped tasks. SawAll is false if ECS listed a task that it would not describe, which may be the run's.
+func (r *Runner) find(ctx context.Context, cluster string, run *TaskRun) (taskARN string, sawAll bool, err error) {
 	running, err := r.ecs.ListTasks(ctx, &ecs.ListTasksInput{Cluster: &cluster, StartedBy: new(run.startedBy())})
 	if err != nil {
-		return "", err
+		return "", false, err
 	}
 	if current := slices.DeleteFunc(running.TaskArns, run.failedToStart); len(current) > 0 {
-		return current[0], nil
+		return current[0], true, nil
 	}
+	sawAll = true
 	family, _, _ := strings.Cut(path.Base(run.Container.Definition), ":")
 	pages := ecs.NewListTasksPaginator(r.ecs, &ecs.ListTasksInput{Cluster: &cluster, Family: &family, DesiredStatus: types.DesiredStatusStopped})
 	for pages.HasMorePages() {
 		page, err := pages.NextPage(ctx)
-		if err != nil || len(page.TaskArns) == 0 {
-			return "", err
-		}
-		described, err := r.ecs.DescribeTasks(ctx, &ecs.DescribeTasksInput{Cluster: &cluster, Tasks: page.TaskArns})
 		if err != nil {
-			return "", err
+			return "", false, err
+		}
+		candidates := slices.DeleteFunc(page.TaskArns, run.failedToStart)
+		if len(candidates) == 0 {
+			continue
+		}
+		described, err := r.ecs.DescribeTasks(ctx, &ecs.DescribeTasksInput{Cluster: &cluster, Tasks: candidates})
+		if err != nil {
+			return "", false, err
 		}
 		for _, task := range described.Tasks {
-			if aws.ToString(task.StartedBy) == run.startedBy() && !run.failedToStart(aws.ToString(task.TaskArn)) {
-				return aws.ToString(task.TaskArn), nil
+			if aws.ToString(task.StartedBy) == run.startedBy() {
+				return aws.ToString(task.TaskArn), true, nil
 			}
 		}
+		sawAll = sawAll && len(described.Failures) == 0
 	}
-	return "", nil
+	return "", sawAll, nil
 }
 
 func (run *TaskRun) failedToStart(taskARN string) bool {

@@ -51,6 +51,8 @@ type TaskRun struct {
 	Tag targettag.Tag `json:"tag,omitzero"`
 	// Searching is when the run stopped replaying RunTask and began to look for the task with ListTasks.
 	Searching time.Time `json:"searching,omitzero"`
+	// NoneBefore is how far the search has come: no task was started before then.
+	NoneBefore time.Time `json:"noneBefore,omitzero"`
 	// CalledOff prevents a task from starting. A task that has started is still polled until it stops.
 	CalledOff bool `json:"calledOff,omitempty"`
 	// LastSeen is when DescribeTasks last showed the task, and MissingSince when it began to report the task as missing.
@@ -172,6 +174,7 @@ func (run *TaskRun) retryWithNewToken(refusal string, now time.Time) (Progress, 
 	run.RetryAt = now.Add(startBackoff.Delay(run.Attempt))
 	run.Requested = time.Time{}
 	run.Searching = time.Time{}
+	run.NoneBefore = time.Time{}
 	run.ARN = ""
 	run.LastSeen = time.Time{}
 	return run.waitingToRetry()

@@ -44,20 +44,36 @@ func TestATaskThatIsMissingForLongIsWaitedFor(t *testing.T) {
 }
 
 func TestATaskThatIsListedLateIsNotRunAgainAfterAnAbort(t *testing.T) {
-	w := newWorld(t)
-	w.Switches.TaskMissingLong = true
-	w.runs["migrate image-a"] = ecs.Run{Duration: 5 * time.Second}
-	mend := w.Inject("ecs:RunTask", cloud.CrashAfter, cloud.Always)
-	body := app{hash: "a"}.String()
-	stack := w.StartWithoutRollback("app", body, nil)
-	w.untilTask(1)
-	w.Until("an execution runs", func() bool { return len(w.StepFunctions.Running()) > 0 })
-	w.StepFunctions.Abort(w.StepFunctions.Running()[0])
-	w.Finish(stack, "CREATE_FAILED")
-	mend()
-	w.Pass(time.Second)
-	w.Finish(w.StartWithoutRollback("app", body, nil), "UPDATE_COMPLETE")
-	w.ran("migrate image-a")
+	cases := map[string]struct {
+		duration  time.Duration
+		eventLost bool
+	}{
+		"its event tells of it":          {5 * time.Second, false},
+		"it is listed while it runs":     {6 * time.Minute, false},
+		"it is listed after it ends":     {5 * time.Second, true},
+		"it ends before it is described": {6 * time.Minute, true},
+	}
+	for name, c := range cases {
+		t.Run(name, func(t *testing.T) {
+			w := newWorld(t)
+			w.Switches.TaskMissingLong = true
+			w.runs["migrate image-a"] = ecs.Run{Duration: c.duration}
+			if c.eventLost {
+				w.loseTaskEvents()
+			}
+			mend := w.Inject("ecs:RunTask", cloud.CrashAfter, cloud.Always)
+			body := app{hash: "a"}.String()
+			stack := w.StartWithoutRollback("app", body, nil)
+			w.untilTask(1)
+			w.Until("an execution runs", func() bool { return len(w.StepFunctions.Running()) > 0 })
+			w.StepFunctions.Abort(w.StepFunctions.Running()[0])
+			w.Finish(stack, "CREATE_FAILED")
+			mend()
+			w.Pass(time.Second)
+			w.Finish(w.StartWithoutRollback("app", body, nil), "UPDATE_COMPLETE")
+			w.ran("migrate image-a")
+		})
+	}
 }
 
 func TestABuildThatIsListedLateIsNotStartedTwice(t *testing.T) {

@@ -91,13 +91,14 @@ func TestRunTasksTransientErrorsAreRetried(t *testing.T) {
 }
 
 func TestATransientErrorThatLastsFailsWithinMinutes(t *testing.T) {
-	for _, first := range []cloud.Fault{cloud.NoFault, cloud.ServerError} {
+	// After a call with no clear answer, ECS has five more minutes to show a task.
+	for first, least := range map[cloud.Fault]time.Duration{cloud.NoFault: 3 * time.Minute, cloud.ServerError: 8 * time.Minute} {
 		w := newWorld(t)
 		w.Inject("ecs:RunTask", first, 1)
 		w.ECS.Errors = slices.Repeat([]*cloud.Error{transientErrors["a new role"]}, 100)
 		began := w.Now()
 		w.rollsBack(app{hash: "a"}, "unable to assume the role")
-		if took := w.Now().Sub(began); took < 3*time.Minute || took > 6*time.Minute {
+		if took := w.Now().Sub(began); took < least || took > least+time.Minute {
 			t.Errorf("it failed after %s", took)
 		}
 	}

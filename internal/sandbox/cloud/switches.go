@@ -116,7 +116,8 @@ type Switches struct {
 	// StoppingTaskLosesCredentials takes a task's credentials away when it gets SIGTERM.
 	StoppingTaskLosesCredentials bool `switch:"stopping-task-loses-credentials" assumes:"A stopping task keeps its role's credentials until its containers exit"`
 
-	// TaskMissingLong has DescribeTasks report a task that RunTask started as MISSING for ten minutes.
+	// TaskMissingLong has DescribeTasks report a task that RunTask started as MISSING for ten minutes, and ListTasks
+	// leave it out for four.
 	TaskMissingLong bool `switch:"task-missing-long" assumes:"A task that was just started is reported as MISSING, if at all, for under five minutes"`
 
 	// InactiveDefinitionHidden has DescribeTaskDefinition refuse a task definition that has been deregistered.

@@ -2,6 +2,7 @@ package ecs
 
 import (
 	"cmp"
+	"time"
 
 	"stackhand/internal/sandbox/cloud"
 )
@@ -22,10 +23,15 @@ func (s *Service) listTasks(c *cloud.Call, in listRequest) (out listResponse, er
 	}
 	for _, t := range s.Tasks {
 		stopping := t.StopCode != ""
-		if t.Cluster == clusterName(in.Cluster) && !s.forgotten(t) && stopping == (in.DesiredStatus == "STOPPED") &&
+		if t.Cluster == clusterName(in.Cluster) && !s.forgotten(t) && !s.listedLate(t) && stopping == (in.DesiredStatus == "STOPPED") &&
 			cmp.Or(in.StartedBy, t.StartedBy) == t.StartedBy && cmp.Or(in.Family, t.Definition.Family) == t.Definition.Family {
 			out.TaskARNs = append(out.TaskARNs, t.ARN)
 		}
 	}
 	return out, nil
+}
+
+// listedLate stays within the five minutes for which AWS says that a new task may not show.
+func (s *Service) listedLate(t *Task) bool {
+	return s.shownLate(t) && s.account.Now().Sub(t.Created) < 4*time.Minute
 }
