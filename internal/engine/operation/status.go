@@ -2,6 +2,7 @@ package operation
 
 import (
 	"context"
+	"slices"
 	"strings"
 	"time"
 
@@ -51,6 +52,12 @@ func (e *Engine) Running(ctx context.Context, stackID string) ([]Status, error) 
 		}
 	}
 	return running, err
+}
+
+// IsRunning reports whether the stack has an unfinished operation on a resource of the type.
+func (e *Engine) IsRunning(ctx context.Context, stackID, resourceType string) (bool, error) {
+	running, err := e.Running(ctx, stackID)
+	return slices.ContainsFunc(running, func(s Status) bool { return s.Type == resourceType }), err
 }
 
 func refOf(key ledger.Key, op *entry) Ref {

@@ -31,6 +31,9 @@ const (
 	Teardown Phase = "teardown"
 )
 
+// LongestLag is how long a read is taken to be able to hide a change, where nothing shows that the read is stale.
+const LongestLag = 2 * time.Minute
+
 // MaxStaleness is how long a status that does not fit is read again. After that it is believed.
 const MaxStaleness = 5 * time.Minute
 

@@ -6,7 +6,6 @@ import (
 	"slices"
 	"time"
 
-	"stackhand/internal/engine/operation"
 	"stackhand/internal/postdeploy/revert"
 	"stackhand/internal/postdeploy/runs"
 	"stackhand/internal/postdeploy/spec"
@@ -53,8 +52,8 @@ func (j *job) rollbackUnfinished(ctx context.Context, view stackView) (bool, err
 	if !runs.RolledBackUpdate(view.StackStatus) {
 		return false, nil
 	}
-	running, err := j.engine.Running(ctx, j.run.StackID)
-	if err != nil || slices.ContainsFunc(running, func(s operation.Status) bool { return s.Type == spec.PostDeployType }) {
+	running, err := j.engine.IsRunning(ctx, j.run.StackID, spec.PostDeployType)
+	if err != nil || running {
 		return true, err
 	}
 	for _, registration := range view.record.Registered {

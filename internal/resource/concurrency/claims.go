@@ -12,7 +12,6 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/cloudformation/types"
 
 	"stackhand/internal/engine/ledger"
-	"stackhand/internal/engine/operation"
 	"stackhand/internal/engine/retryqueue"
 	"stackhand/internal/engine/stack"
 	"stackhand/internal/resource/concurrency/spec"
@@ -113,12 +112,9 @@ func (j *job) holderIsLive(ctx context.Context, h holder) (bool, error) {
 // deleteMayFollow reports whether work for a resource of a deleted stack goes on in the background, or may be waiting in
 // the retry queue. A queued request is not in the ledger, so only the stack's events can rule one out.
 func (j *job) deleteMayFollow(ctx context.Context, h holder, stackDeleted time.Time) (bool, error) {
-	running, err := j.engine.Running(ctx, h.Stack)
-	if err != nil {
-		return false, err
-	}
-	if slices.ContainsFunc(running, func(s operation.Status) bool { return s.Type == spec.Type }) {
-		return true, nil
+	running, err := j.engine.IsRunning(ctx, h.Stack, spec.Type)
+	if err != nil || running {
+		return running, err
 	}
 	if j.Now().Sub(stackDeleted) > retryqueue.KeepFor {
 		return false, nil

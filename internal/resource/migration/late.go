@@ -12,9 +12,6 @@ import (
 	"stackhand/internal/runner"
 )
 
-// lateStart is the delay after which the stack is read again before a run starts.
-const lateStart = 2 * time.Minute
-
 // checkStart is called before each attempt to start a run. It returns a wait if the start has to be held, and an error
 // if the stack has given up on the request.
 func (j job) checkStart(ctx context.Context) (*operation.Result, error) {
@@ -40,7 +37,7 @@ func (j job) checkStart(ctx context.Context) (*operation.Result, error) {
 // checkStillWanted refuses a late start if the stack has given up on the request. The rollback's own request may
 // be held up by the same outage, and would then have to wait for the whole migration.
 func (j job) checkStillWanted(ctx context.Context) error {
-	if j.Now().Sub(j.Started) < lateStart {
+	if j.Now().Sub(j.Started) < stack.LongestLag {
 		return nil
 	}
 	now, err := j.stacks.Describe(ctx, j.Stack)
@@ -54,7 +51,7 @@ func (j job) checkStillWanted(ctx context.Context) error {
 // rollback may have put the old code back, and the new hash would be recorded for it.
 func (j job) checkChangedCode(ctx context.Context, described *runner.Work) (*operation.Result, error) {
 	hold := j.holdFor(described)
-	if j.Now().Before(described.Modified.Add(lateStart)) {
+	if j.Now().Before(described.Modified.Add(stack.LongestLag)) {
 		return &hold, nil
 	}
 	now, err := j.stacks.Describe(ctx, j.Stack)
@@ -82,7 +79,7 @@ func (j job) isAfterRequest(t time.Time) bool { return t.After(j.Started.Add(tim
 // holdFor waits until a stale read can no longer hide a rollback that changed the code.
 func (j job) holdFor(described *runner.Work) operation.Result {
 	waiting := operation.Again("the stack's status, because %s changed after the request", described.Target.PhysicalID)
-	return waiting.By(described.Modified.Add(lateStart))
+	return waiting.By(described.Modified.Add(stack.LongestLag))
 }
 
 func (j job) isStale(read stack.Info) bool {

@@ -10,6 +10,7 @@ import (
 
 	"stackhand/internal/engine/ledger"
 	"stackhand/internal/engine/operation"
+	"stackhand/internal/engine/stack"
 	"stackhand/internal/platform/clock"
 	"stackhand/internal/resource/migration/spec"
 	"stackhand/internal/runner"
@@ -54,7 +55,7 @@ func (j job) plan(ctx context.Context) (operation.Result, error) {
 		return operation.Result{}, err
 	}
 	// Waiting here takes none of the run's own time, and holds no lock.
-	if j.changedSinceRequest(described) && j.Now().Before(described.Modified.Add(lateStart)) {
+	if j.changedSinceRequest(described) && j.Now().Before(described.Modified.Add(stack.LongestLag)) {
 		return j.holdFor(described), nil
 	}
 	if err = j.Extend(ctx, spec.Need(j.Props.TimeoutSeconds)); err != nil {
