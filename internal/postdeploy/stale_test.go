@@ -2,11 +2,13 @@ package postdeploy_test
 
 import (
 	"fmt"
+	"strings"
 	"testing"
 	"time"
 
 	"stackhand/internal/postdeploy/runs"
 	"stackhand/internal/sandbox/cloudformation"
+	"stackhand/internal/suite/suitetest"
 )
 
 // withStaleReads runs a test with DescribeStacks lagging in several ways. A share below 1 makes reads non-monotonic.
@@ -169,4 +171,31 @@ func TestARevertGetsNoRunThoughReadsLagAndHideItsChangeSet(t *testing.T) {
 		a.settle()
 	}
 	equal(t, "verdicts and smoke tests", fmt.Sprint(a.verdicts(), " ", len(a.calls)), "SUCCEEDED ROLLED_BACK 2")
+}
+
+// The request's read shows the deployment before in progress, and the notification's read shows it complete.
+func TestTheDeploymentBeforeTheFirstActionsGetsNoRun(t *testing.T) {
+	for name, earlier := range map[string][]string{"a creation": {"1"}, "an update": {"0", "1"}} {
+		t.Run(name, func(t *testing.T) {
+			a := newApp(t, report, smoke)
+			a.CloudFormation.Pace = 10 * time.Second
+			withoutActions, _, _ := strings.Cut(a.body(), "\n  Actions:")
+			for _, release := range earlier {
+				a.Pass(time.Hour)
+				a.Apply("app", withoutActions, suitetest.Params{"Release": release})
+			}
+			a.Pass(time.Minute)
+			a.CloudFormation.StaleReads = cloudformation.StaleReads{Share: 1, MinLag: 75 * time.Second}
+			a.CloudFormation.Watchers = append(a.CloudFormation.Watchers, func(e cloudformation.Event) {
+				if e.LogicalID == "Actions" && e.Status == "CREATE_COMPLETE" {
+					a.CloudFormation.StaleReads.MinLag = 45 * time.Second
+				}
+			})
+			added := a.Now()
+			a.deploy("1")
+			a.Pass(time.Hour)
+			equal(t, "verdicts and smoke tests", fmt.Sprint(a.verdicts(), " ", len(a.calls)), "SUCCEEDED 1")
+			equal(t, "start of the deployment that was tested", a.last().Deployment.Started, added.Truncate(time.Millisecond))
+		})
+	}
 }

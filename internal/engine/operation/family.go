@@ -2,9 +2,11 @@ package operation
 
 import (
 	"context"
+	"time"
 
 	"stackhand/internal/engine/ledger"
 	"stackhand/internal/engine/stack"
+	"stackhand/internal/platform/awserr"
 	"stackhand/internal/platform/digest"
 )
 
@@ -19,12 +21,36 @@ func (h *Handle) Family() *stack.Family {
 // Allow returns nil if the stack's family owns the target, or it is shared with the stack. Unlike Authorize, it
 // remembers nothing.
 func (h *Handle) Allow(ctx context.Context, target stack.Target) error {
+	return h.Family().AllowDuringUpdate(ctx, target, h.expectedInEvents())
+}
+
+func (h *Handle) expectedInEvents() stack.Request {
 	request := stack.Request{LogicalID: h.Resource}
 	// Without a signed URL, the time at which the request was sent is not known.
 	if signed := h.session.op().Signed; !signed.IsZero() && h.Now().Sub(signed) < stack.MaxStaleness {
 		request.SentAfter = signed.Add(-stack.ClockSkew)
 	}
-	return h.Family().AllowDuringUpdate(ctx, target, request)
+	return request
+}
+
+// EarliestStart returns the earliest time at which the request's deployment can have begun. StackInfo alone cannot say:
+// a stale read may show the deployment before, still in progress, and that status fits the request too.
+//
+// It waits for the stack's events for at most half of the request's time, and then goes by StackInfo.
+func (h *Handle) EarliestStart(ctx context.Context) (time.Time, error) {
+	described := h.StackInfo.Deployment.Started
+	request := h.expectedInEvents()
+	if request.SentAfter.IsZero() || h.Now().Sub(h.Started) > h.Deadline.Sub(h.Started)/2 {
+		return described, nil
+	}
+	stable, err := h.session.Stacks.StableBefore(ctx, h.Stack, request)
+	if awserr.Retryable(err) {
+		return time.Time{}, err
+	}
+	if stable.After(described) {
+		return stable, nil
+	}
+	return described, nil
 }
 
 // resumeListing gives the step the listing of the family that an error cut short in the step before.

@@ -30,6 +30,10 @@ var stableStatuses = []types.ResourceStatus{
 	types.ResourceStatusImportComplete, types.ResourceStatusImportRollbackComplete,
 }
 
+func isStable(event types.StackEvent, stackID string) bool {
+	return aws.ToString(event.PhysicalResourceId) == stackID && slices.Contains(stableStatuses, event.ResourceStatus)
+}
+
 // staleEventsError is transient: the events have not caught up with the stack's status.
 type staleEventsError struct{ stack string }
 
@@ -78,7 +82,7 @@ func (r *Reader) EventsSinceStable(ctx context.Context, stackID string, current 
 		if err != nil {
 			return Events{}, err
 		}
-		if aws.ToString(event.PhysicalResourceId) == stackID && slices.Contains(stableStatuses, event.ResourceStatus) {
+		if isStable(event, stackID) {
 			events.StableAt = aws.ToTime(event.Timestamp)
 			break
 		}
@@ -118,11 +122,35 @@ type Request struct {
 	SentAfter time.Time
 }
 
+func (r Request) isShownBy(event types.StackEvent) bool {
+	inProgress := strings.HasSuffix(string(event.ResourceStatus), "_IN_PROGRESS")
+	return inProgress && aws.ToString(event.LogicalResourceId) == r.LogicalID && aws.ToTime(event.Timestamp).After(r.SentAfter)
+}
+
 func (e Events) lack(r Request) bool {
-	return !r.SentAfter.IsZero() && !slices.ContainsFunc(e.list, func(event types.StackEvent) bool {
-		inProgress := strings.HasSuffix(string(event.ResourceStatus), "_IN_PROGRESS")
-		return inProgress && aws.ToString(event.LogicalResourceId) == r.LogicalID && aws.ToTime(event.Timestamp).After(r.SentAfter)
-	})
+	return !r.SentAfter.IsZero() && !slices.ContainsFunc(e.list, r.isShownBy)
+}
+
+// StableBefore returns when the stack was last stable before it sent the request, or the zero time if it never was.
+func (r *Reader) StableBefore(ctx context.Context, stackID string, request Request) (time.Time, error) {
+	shown := false
+	for event, err := range r.eventsOf(ctx, stackID) {
+		if err != nil {
+			return time.Time{}, err
+		}
+		shown = shown || request.isShownBy(event)
+		at := aws.ToTime(event.Timestamp)
+		if shown && isStable(event, stackID) {
+			return at, nil
+		}
+		if !shown && at.Before(request.SentAfter) {
+			break
+		}
+	}
+	if !shown {
+		return time.Time{}, staleEventsError{NameOf(stackID)}
+	}
+	return time.Time{}, nil
 }
 
 // AllowDuringUpdate is Allow for a provider. AWS does not promise that ListStackResources shows a replaced resource's

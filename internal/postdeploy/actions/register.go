@@ -42,10 +42,16 @@ func (s *service) register(ctx context.Context, op *registerOp) (operation.Resul
 	if err != nil {
 		return operation.Result{}, err
 	}
+	var deployed time.Time
+	if op.StackInfo.Phase == stack.Forward {
+		if deployed, err = op.EarliestStart(ctx); err != nil {
+			return operation.Result{}, err
+		}
+	}
 	if err = op.Save(ctx); err != nil {
 		return operation.Result{}, err
 	}
-	err = s.saveRegistration(ctx, op, plan)
+	err = s.saveRegistration(ctx, op, plan, deployed)
 	if errors.Is(err, ledger.ErrTooLarge) {
 		return operation.Failed(errors.New("the actions are too large to keep; pass big payloads by reference")), nil
 	}
@@ -68,7 +74,8 @@ func checkRevertible(info stack.Info) error {
 	return nil
 }
 
-func (s *service) saveRegistration(ctx context.Context, op *registerOp, plan []planned) error {
+// saveRegistration takes a zero time for a rollback.
+func (s *service) saveRegistration(ctx context.Context, op *registerOp, plan []planned, deployed time.Time) error {
 	_, err := ledger.Update(ctx, s.store, actionsKey(op.Stack, op.PhysicalID), func(r *ledger.Record[[]planned]) error {
 		r.Value = plan
 		return nil
@@ -82,12 +89,10 @@ func (s *service) saveRegistration(ctx context.Context, op *registerOp, plan []p
 			r.Value.Since = op.Now()
 			r.Expires = time.Time{}
 		}
-		registration := runs.Registration{PhysicalID: op.PhysicalID, RunOn: op.Props.RunOn}
-		if op.StackInfo.Phase == stack.Forward {
-			registration.Deployed = op.StackInfo.Deployment.Started
-			r.Value.NoteRequest(op.StackInfo.Deployment, op.Now())
+		if !deployed.IsZero() {
+			r.Value.NoteRequest(stack.Deployment{Started: deployed}, op.Now())
 		}
-		r.Value.Registered[op.Resource] = registration
+		r.Value.Registered[op.Resource] = runs.Registration{PhysicalID: op.PhysicalID, RunOn: op.Props.RunOn, Deployed: deployed}
 		return nil
 	})
 	return err

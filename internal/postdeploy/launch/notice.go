@@ -17,8 +17,6 @@ import (
 )
 
 const (
-	// longestLag is how long a read can still show a stack as it was before one of its requests.
-	longestLag = 2 * time.Minute
 	// hintLife is how long a stack at rest is read again for a completion that a hint claims and no read has shown.
 	hintLife = 15 * time.Minute
 	// staleLife is the same, for a stack whose reads are known to be stale.
@@ -113,7 +111,7 @@ func (l *Launcher) stillPending(s runs.Stack, described types.Stack) bool {
 	case stack.PhaseOf(described.StackStatus) != stack.Idle:
 		return true
 	}
-	return age < longestLag || s.Pending.Status != "" && age < hintLife
+	return age < stack.LongestLag || s.Pending.Status != "" && age < hintLife
 }
 
 // describe returns a zero stack for one that is deleted, or being deleted.
@@ -131,7 +129,7 @@ func (l *Launcher) openRun(ctx context.Context, s *runs.Stack, described types.S
 	if described.StackId == nil {
 		return ledger.ErrUnchanged
 	}
-	if s.IsStale(described) || l.lacksUpdate(*s, described, hint) {
+	if s.IsStale(described) {
 		return runs.ErrStaleRead
 	}
 	opening := completedDeployment(*s, described, hint)
@@ -156,13 +154,6 @@ func (l *Launcher) openRun(ctx context.Context, s *runs.Stack, described types.S
 	opening.RunID = runs.ID(*described.StackId, opening.Deployment.Started)
 	s.Latest = s.AddRun(opening)
 	return nil
-}
-
-// lacksUpdate reports whether the read shows a stack as just created, though the hint is of an update. The actions may
-// have come with that update, and would then run for both. A hint that may be forged is believed only for a moment.
-func (l *Launcher) lacksUpdate(s runs.Stack, described types.Stack, hint runs.Hint) bool {
-	believed := hint.Trusted || l.clock.Now().Sub(s.Since) < longestLag
-	return believed && hint.Status == types.StackStatusUpdateComplete && described.StackStatus == types.StackStatusCreateComplete
 }
 
 // completedDeployment returns the newest deployment that is known to have completed, unless that is a revert.
