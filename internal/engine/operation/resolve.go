@@ -228,6 +228,10 @@ func (c *change) discard(id string) {
 	// Nobody asked for it, so it starts in the background, with a reply that goes nowhere.
 	op.Reply = &reply.Document{Status: cfn.StatusSuccess, PhysicalResourceID: id, StackID: c.ref.Stack, LogicalResourceID: c.ref.Resource}
 	in.Deleted = true
+	// A retry may have set out to replace this one too. Its Delete would have found that out, and now finds nothing to do.
+	if in.Successor != cause.PhysicalID {
+		c.discard(in.Successor)
+	}
 }
 
 func (c *change) supersedeOlder(op *entry) {

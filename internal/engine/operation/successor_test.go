@@ -1,6 +1,7 @@
 package operation_test
 
 import (
+	"fmt"
 	"strings"
 	"testing"
 	"time"
@@ -40,17 +41,20 @@ func TestAReplacementThatCloudFormationMissedGoesWithTheOldResource(t *testing.T
 		w.Destroy(stack)
 		w.has(0)
 	})
-	t.Run("when the stack rolls back to a still older id", func(t *testing.T) {
-		w := newWorld(t)
-		id := w.Apply("app", toy("Value: a, Key: one"), nil).Resource("Toy").PhysicalID
-		w.Break("After", 0)
-		w.FailsWithoutRollback("app", toy("Value: a, Key: two"), nil)
-		w.RollbackStack(w.missReplacement("three"))
-		w.has(1)
-		if w.things[id] != "a" {
-			t.Errorf("the stack has %s, and there are %v", id, w.things)
-		}
-	})
+	for _, updatedBack := range []bool{false, true} {
+		t.Run(fmt.Sprint("when the stack rolls back to a still older id, which gets an Update: ", updatedBack), func(t *testing.T) {
+			w := newWorld(t)
+			w.Switches.ReplacedResourceUpdatedBack = updatedBack
+			id := w.Apply("app", toy("Value: a, Key: one"), nil).Resource("Toy").PhysicalID
+			w.Break("After", 0)
+			w.FailsWithoutRollback("app", toy("Value: a, Key: two"), nil)
+			w.RollbackStack(w.missReplacement("three"))
+			w.has(1)
+			if w.things[id] != "a" {
+				t.Errorf("the stack has %s, and there are %v", id, w.things)
+			}
+		})
+	}
 	t.Run("when the resource leaves the template", func(t *testing.T) {
 		w := newWorld(t)
 		w.Apply("app", toy("Value: a, Key: one"), nil)
