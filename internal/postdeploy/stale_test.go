@@ -199,3 +199,27 @@ func TestTheDeploymentBeforeTheFirstActionsGetsNoRun(t *testing.T) {
 		})
 	}
 }
+
+func TestARevertReversesAnUpdateThatWasReadAsPartOfTheBaseline(t *testing.T) {
+	a := newApp(t, rollback, smoke)
+	a.CloudFormation.Pace = 10 * time.Second
+	migration := func(hash string) string {
+		return "  Migrate: {Type: Custom::Migration, Properties: {ServiceToken: !ImportValue stackhand-MigrationToken, ContentHash: " + hash +
+			", Undo: {Command: [down]}, Task: {Cluster: !Ref Cluster, TaskDefinition: !Ref Schema, Command: [up]}}}\n" +
+			"  Schema: {Type: AWS::ECS::TaskDefinition, Properties: {Family: schema, ContainerDefinitions: [{Name: app, Image: schema}]}}\n"
+	}
+	a.resources = migration("a")
+	a.good("0")
+	a.Pass(time.Hour)
+	a.good("1")
+	a.Pass(5 * time.Second)
+	baseline := a.last().Deployment.Started
+	a.CloudFormation.StaleReads = cloudformation.StaleReads{Share: 1, MinLag: a.Now().Sub(baseline) - 5*time.Second}
+	a.resources = migration("b")
+	a.start("bad")
+	a.Pass(time.Second)
+	a.CloudFormation.StaleReads = cloudformation.StaleReads{}
+	a.Finish(a.stack, "UPDATE_COMPLETE")
+	a.expect(runs.RolledBack)
+	equal(t, "tasks", a.commands(), "schema up, schema up, schema down")
+}

@@ -17,6 +17,7 @@ import (
 	"stackhand/internal/engine/retention"
 	"stackhand/internal/engine/stack"
 	"stackhand/internal/platform/awserr"
+	"stackhand/internal/platform/clock"
 	"stackhand/internal/platform/digest"
 )
 
@@ -159,6 +160,9 @@ func requested(d *delivery, info *stack.Info, lease time.Time) transition {
 			deadlines: deadlines{Started: d.sent, Deadline: d.deadline(), TimesOut: d.timesOut()},
 			response:  response{Undelivered: slices.Clone(d.replyTo)},
 			Driver:    driver{LeaseUntil: lease},
+		}
+		if !op.Signed.IsZero() {
+			op.SentBy = clock.Earliest(op.Signed.Add(time.Second), c.now)
 		}
 		if d.blob == nil {
 			op.Properties = propertyPair{New: d.ResourceProperties, Old: d.OldResourceProperties}

@@ -40,6 +40,8 @@ type origin struct {
 	Properties     propertyPair `json:"properties,omitzero"`
 	PropertiesBlob *ledger.Blob `json:"propertiesBlob,omitempty"`
 	Signed         time.Time    `json:"signed,omitzero"`
+	// SentBy is the latest time at which it can have been sent. Signed is the earliest, and is in whole seconds.
+	SentBy time.Time `json:"sentBy,omitzero"`
 }
 
 type propertyPair struct {

@@ -175,7 +175,7 @@ func (c *change) resolveUpdate(d *delivery) {
 	}
 	// To CloudFormation a revert is an update, which can itself be rolled back.
 	if !op.rollingBack() || op.Stack.Reverting {
-		in.addUpdate(update{Operation: op.ID, Properties: wanted, From: old, Deployment: op.Stack.Deployment, DataBefore: in.Data})
+		in.addUpdate(update{Operation: op.ID, Properties: wanted, From: old, Deployment: op.Stack.Deployment, SentBy: op.SentBy, DataBefore: in.Data})
 	}
 	c.resolveReplacement(d, in)
 	c.record.Instances[op.PhysicalID].Properties = wanted

@@ -23,16 +23,29 @@ const earlierUpdatesKept = 15
 type update struct {
 	Operation string `json:"operation"`
 	// Properties is the digest of the properties that it asked for, and From of those that it left.
-	Properties string            `json:"properties"`
-	From       string            `json:"from,omitempty"`
+	Properties string `json:"properties"`
+	From       string `json:"from,omitempty"`
+	// Deployment comes from a read that may have been stale, so it can be too early. SentBy then shows that.
 	Deployment stack.Deployment  `json:"deployment"`
+	SentBy     time.Time         `json:"sentBy,omitzero"`
 	DataBefore map[string]string `json:"dataBefore,omitempty"`
+}
+
+func (u update) isPartOf(d stack.Deployment) bool {
+	return u.Deployment.Same(d) || misreadAsEarlier(u.Deployment, u.SentBy, d)
+}
+
+// isWithinReachOf reports whether the rollback is known to go back past the Update.
+func (u update) isWithinReachOf(rollback stack.Info) bool {
+	return reaches(rollback, u.Deployment.Started) || !rollback.StableAt.IsZero() && u.SentBy.After(rollback.StableAt)
 }
 
 // addUpdate makes u the LastUpdate.
 func (in *instance) addUpdate(u update) {
 	if last := in.LastUpdate; last != nil {
-		earlier := update{Operation: last.Operation, From: last.From, Deployment: stack.Deployment{Started: last.Deployment.Started}, DataBefore: last.DataBefore}
+		earlier := *last
+		earlier.Properties = ""
+		earlier.Deployment.Operations = nil
 		in.EarlierUpdates = slices.Insert(in.EarlierUpdates, 0, earlier)
 	}
 	if len(in.EarlierUpdates) > earlierUpdatesKept {
@@ -49,9 +62,9 @@ func (u *update) reversedBy(rollback stack.Info, old string) bool {
 	case u == nil:
 		return false
 	case !rollback.ReversesFrom.IsZero():
-		return reaches(rollback, u.Deployment.Started)
+		return u.isWithinReachOf(rollback)
 	}
-	return u.Properties == old && (rollback.Reverting || u.Deployment.Same(rollback.Deployment))
+	return u.Properties == old && (rollback.Reverting || u.isPartOf(rollback.Deployment))
 }
 
 // reaches reports whether the rollback goes back past the deployment that started then.
@@ -72,7 +85,7 @@ func (in *instance) reversedUpdates(rollback stack.Info, wanted, old string) []u
 	for _, u := range in.EarlierUpdates {
 		// A rollback gives the resource exactly its old properties back. A revert does not: it replaces task definitions anew.
 		arrived := !rollback.Reverting && reversed[len(reversed)-1].From == wanted
-		if arrived || !reaches(rollback, u.Deployment.Started) {
+		if arrived || !u.isWithinReachOf(rollback) {
 			break
 		}
 		reversed = append(reversed, u)
@@ -110,7 +123,7 @@ func (s *session) findReversesFrom(ctx context.Context, d *delivery, info *stack
 	}
 	wanted := digestOf(d.ResourceProperties)
 	last := in.LastUpdate
-	if last.Properties == wanted || last.Deployment.Same(info.Deployment) && cmp.Or(last.From, wanted) == wanted {
+	if last.Properties == wanted || last.isPartOf(info.Deployment) && cmp.Or(last.From, wanted) == wanted {
 		return nil
 	}
 	ctx, cancel := s.withCallTimeout(ctx)
@@ -121,6 +134,7 @@ func (s *session) findReversesFrom(ctx context.Context, d *delivery, info *stack
 		return nil
 	}
 	info.ReversesFrom = events.StableAt
+	info.StableAt = events.StableAt
 	return err
 }
 

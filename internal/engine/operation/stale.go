@@ -86,8 +86,15 @@ func (c *change) hasSeenLaterDeployment(info stack.Info) bool {
 func (c *change) repeatsDeployment(info stack.Info) bool {
 	return info.Phase == stack.Forward && slices.ContainsFunc(c.record.Operations, func(earlier *entry) bool {
 		acted := earlier != c.op && earlier.PhysicalID != "" && earlier.Request != cfn.RequestDelete && earlier.Stack.Phase == stack.Forward
-		return acted && earlier.Stack.Deployment.Started.Equal(info.Deployment.Started)
+		read := earlier.Stack.Deployment
+		return acted && (read.Started.Equal(info.Deployment.Started) || misreadAsEarlier(read, earlier.SentBy, info.Deployment))
 	})
+}
+
+// misreadAsEarlier reports whether a request was sent in deployment d, though its read showed an earlier one. Nothing
+// gives such a read away at the time, if the earlier deployment was in progress and sent the resource no request.
+func misreadAsEarlier(read stack.Deployment, sent time.Time, d stack.Deployment) bool {
+	return read.Started.Before(d.Started) && sent.After(d.Started)
 }
 
 // isRollbackRegardless reports whether the request has to be a rollback although the status says otherwise: it takes

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 	"testing"
 	"time"
 
@@ -128,4 +129,52 @@ func TestACreateIsRetriedStraightAfterItWasCancelledWithRollbackDisabled(t *test
 	w.Finish(app, "UPDATE_FAILED")
 	w.Finish(w.StartWithoutRollback("app", toy("Value: a"), nil), "UPDATE_COMPLETE")
 	w.has(1)
+}
+
+// startUnderOldStatus deploys b straight after a deployment that left the toy alone. The request's read still shows
+// that one in progress.
+func (w *world) startUnderOldStatus(start func(body string) *suitetest.Stack) *suitetest.Stack {
+	w.Apply("app", toy("Value: a"), nil)
+	w.Pass(time.Hour)
+	w.CloudFormation.Pace = 10 * time.Second
+	w.Apply("app", strings.Replace(toy("Value: a"), "Version:", "Other:", 1), nil)
+	w.Pass(2 * time.Second)
+	w.CloudFormation.StaleReads = cloudformation.StaleReads{Share: 1, MinLag: 5 * time.Second}
+	app := start(toy("Value: b"))
+	w.Until("the request was resolved", func() bool { return len(w.journal) == 2 })
+	w.CloudFormation.StaleReads = cloudformation.StaleReads{}
+	return app
+}
+
+func TestAnUpdateThatWasReadAsPartOfTheDeploymentBeforeIsStillReversed(t *testing.T) {
+	for name, rollBack := range map[string]func(w *world) *suitetest.Stack{
+		"by its rollback": func(w *world) *suitetest.Stack {
+			return w.startUnderOldStatus(func(body string) *suitetest.Stack {
+				w.Break("After", 0)
+				return w.Start("app", body, nil)
+			})
+		},
+		"by RollbackStack, under a stale status": func(w *world) *suitetest.Stack {
+			app := w.startUnderOldStatus(func(body string) *suitetest.Stack {
+				w.Break("After", 0)
+				return w.StartWithoutRollback("app", body, nil)
+			})
+			w.Finish(app, "UPDATE_FAILED")
+			w.Switches.RollbackStackUnlinked = true
+			w.CloudFormation.StaleReads = cloudformation.StaleReads{Share: 1, MinLag: 5 * time.Second}
+			w.RollbackStack(app)
+			return app
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			w := newWorld(t, unverified)
+			var reverses string
+			w.before = func(_ context.Context, op *toyOp) (*operation.Result, error) { reverses = op.Reverses; return nil, nil }
+			w.Finish(rollBack(w), "UPDATE_ROLLBACK_COMPLETE")
+			w.did("Create a (forward)", "Update b (forward)", "Update a (rollback)")
+			if reverses == "" || lag(w.request(2)) > time.Minute {
+				t.Errorf("the rollback reverses %q, and took %s", reverses, lag(w.request(2)))
+			}
+		})
+	}
 }

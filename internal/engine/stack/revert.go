@@ -21,6 +21,8 @@ type Revert struct {
 	ChangeSetID string `json:"changeSetId"`
 	// ReversesFrom is just after the start of the deployment that the revert goes back to.
 	ReversesFrom time.Time `json:"reversesFrom,omitzero"`
+	// StableAt is when that deployment's run began, if that is still known.
+	StableAt time.Time `json:"stableAt,omitzero"`
 	// Warnings are for the verdict. Each says what one resource does not bring back.
 	Warnings map[string]string `json:"warnings,omitempty"`
 }

@@ -57,6 +57,8 @@ type Info struct {
 	// ReversesFromError says why that could not be found out.
 	ReversesFrom      time.Time `json:"reversesFrom,omitzero"`
 	ReversesFromError string    `json:"-"`
+	// StableAt is a time by which the deployment that the rollback goes back to had ended. It may be set with ReversesFrom.
+	StableAt time.Time `json:"stableAt,omitzero"`
 	// ServiceRole is the role that CloudFormation uses for this stack, if it has one.
 	ServiceRole string     `json:"serviceRole,omitempty"`
 	Deployment  Deployment `json:"deployment"`
@@ -175,6 +177,7 @@ func (r *Reader) Describe(ctx context.Context, stackID string) (Info, error) {
 	if revert != nil {
 		info.Reverting = true
 		info.ReversesFrom = revert.ReversesFrom
+		info.StableAt = revert.StableAt
 	}
 	if info.Reverting || PhaseOf(root.StackStatus) == Rollback {
 		info.Phase = Rollback

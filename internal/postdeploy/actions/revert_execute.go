@@ -71,7 +71,7 @@ func (j *job) markRevert(ctx context.Context) error {
 			return err
 		}
 	}
-	from, err := j.reversesFrom(ctx)
+	mark, err := j.newMark(ctx)
 	if err != nil {
 		return err
 	}
@@ -79,7 +79,7 @@ func (j *job) markRevert(ctx context.Context) error {
 		if r.Value.ChangeSetID == j.Revert.ID {
 			return ledger.ErrUnchanged
 		}
-		r.Value = stack.Revert{ChangeSetID: j.Revert.ID, ReversesFrom: from}
+		r.Value = mark
 		return nil
 	})
 	if err != nil {
@@ -94,15 +94,15 @@ func (j *job) markRevert(ctx context.Context) error {
 	return err
 }
 
-// reversesFrom returns a time after the start of the baseline's deployment, and before the start of any later one.
-func (j *job) reversesFrom(ctx context.Context) (time.Time, error) {
+// newMark gives ReversesFrom a time after the start of the baseline's deployment, and before the start of any later one.
+func (j *job) newMark(ctx context.Context) (stack.Revert, error) {
 	baseline, err := runs.Get(ctx, j.store, j.run.StackID, j.Revert.Baseline)
 	if errors.Is(err, runs.ErrNoSuchRun) {
 		// Its record has expired. In a rollback, the deployments since then may be as old.
 		started, err := runs.TimeOf(j.Revert.Baseline)
-		return started.Add(time.Second), err
+		return stack.Revert{ChangeSetID: j.Revert.ID, ReversesFrom: started.Add(time.Second)}, err
 	}
-	return baseline.Deployment.Started.Add(time.Millisecond), err
+	return stack.Revert{ChangeSetID: j.Revert.ID, ReversesFrom: baseline.Deployment.Started.Add(time.Millisecond), StableAt: baseline.Started}, err
 }
 
 // collectWarnings adds to the verdict what the providers have said that they do not bring back.
