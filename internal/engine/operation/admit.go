@@ -266,6 +266,9 @@ func (s *session) resolvingFirst(ctx context.Context, t transition) transition {
 		return t
 	}
 	d, info, err := s.lookUp(ctx)
+	if s.worthReadingAgain(ctx, err) {
+		d, info, err = s.lookUp(ctx)
+	}
 	if err != nil {
 		return t
 	}

@@ -232,12 +232,8 @@ func TestACancelledCreateThatCannotBeRecordedIsNotTakenForARollback(t *testing.T
 	suitetest.Contains(t, w.request(0).Replies[0].Reason, "could not take on the request")
 }
 
-func TestARollbackGoesOnWithoutTheLedgerThoughOneReadOfItsStackHangs(t *testing.T) {
-	w := newWorld(t)
-	app := w.Start("app", toy("Value: a, ServiceTimeout: 900"), nil)
-	w.Break("After", time.Minute)
-	w.Until("the rollback began", func() bool { return app.Status == "ROLLBACK_IN_PROGRESS" })
-	w.AddOutage(cloud.Outage{Service: "dynamodb", For: 20 * time.Minute})
+// hangWatchdogsFirstReads makes the first read of the stack hang in each of the watchdog's runs, while the stack rolls back.
+func (w *world) hangWatchdogsFirstReads(app *suitetest.Stack) {
 	var hung time.Time
 	w.Intercept(func(c *cloud.Call) cloud.Fault {
 		readsStack := c.Action == "DescribeStacks" && c.Principal == w.Function("watchdog").Role && app.Status == "ROLLBACK_IN_PROGRESS"
@@ -247,8 +243,30 @@ func TestARollbackGoesOnWithoutTheLedgerThoughOneReadOfItsStackHangs(t *testing.
 		hung = c.At
 		return cloud.Hang
 	})
+}
+
+func TestARollbackGoesOnWithoutTheLedgerThoughOneReadOfItsStackHangs(t *testing.T) {
+	w := newWorld(t)
+	app := w.Start("app", toy("Value: a, ServiceTimeout: 900"), nil)
+	w.Break("After", time.Minute)
+	w.Until("the rollback began", func() bool { return app.Status == "ROLLBACK_IN_PROGRESS" })
+	w.AddOutage(cloud.Outage{Service: "dynamodb", For: 20 * time.Minute})
+	w.hangWatchdogsFirstReads(app)
 	w.Finish(app, "ROLLBACK_COMPLETE")
 	w.ExpectAlarm("RollbackUnfinished", "went on without this resource")
+}
+
+func TestARollbackGoesOnWithoutAnExecutionThoughOneReadOfItsStackHangs(t *testing.T) {
+	w := newWorld(t)
+	app := w.Start("app", toy("Value: a, ServiceTimeout: 900"), nil)
+	w.Break("After", time.Minute)
+	w.Until("the rollback began", func() bool { return app.Status == "ROLLBACK_IN_PROGRESS" })
+	w.AddOutage(cloud.Outage{Service: "cloudformation", For: time.Minute})
+	w.AddOutage(cloud.Outage{Service: cloud.StateTransitions, For: 20 * time.Minute})
+	w.hangWatchdogsFirstReads(app)
+	w.Finish(app, "ROLLBACK_COMPLETE")
+	w.ExpectAlarm("RollbackUnfinished", "went on without this resource")
+	w.has(0)
 }
 
 func TestARollbackThatWasRecordedButNotResolvedBeforeAnOutageIsFinished(t *testing.T) {

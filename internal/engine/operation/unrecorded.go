@@ -75,8 +75,7 @@ func (s *session) lastResort(ctx context.Context, d *delivery, cause error) (rep
 	}
 	reason := Explain(cause)
 	info, err := s.describeStack(ctx, d.StackID)
-	// Without the status a rollback would be failed, so it is worth a second read if that leaves time for the reply.
-	if awserr.Retryable(err) && s.invocationEnd(ctx).Sub(s.clock.Now()) >= 2*callTimeout {
+	if s.worthReadingAgain(ctx, err) {
 		info, err = s.describeStack(ctx, d.StackID)
 	}
 	// A rollback sends no Create, so this is one that it has cancelled.
@@ -91,6 +90,12 @@ func (s *session) lastResort(ctx context.Context, d *delivery, cause error) (rep
 		s.alarm(RollbackUnfinished, "the rollback went on without this resource: "+reason)
 		return d.document(cfn.StatusSuccess, "Stackhand's part of the rollback is unfinished, and an alarm was raised: "+reason), &info
 	}
+}
+
+// worthReadingAgain is for the last read of a stack before a reply. Without the status a rollback would be failed, so
+// the read gets a second try if that leaves time for the reply.
+func (s *session) worthReadingAgain(ctx context.Context, err error) bool {
+	return awserr.Retryable(err) && s.invocationEnd(ctx).Sub(s.clock.Now()) >= 2*callTimeout
 }
 
 // unknownAttributesReason explains the one case in which a rollback is failed. A SUCCESS would give the resource's
