@@ -35,7 +35,7 @@ var (
 func (s *simulation) deploy(plan *stackPlan) {
 	s.repair(plan)
 	if plan.exists() && (plan.stack.Status == "ROLLBACK_COMPLETE" || s.chance(6)) {
-		s.delete(plan, plan.sibling())
+		s.delete(plan, plan.sibling(), false)
 	}
 	body := s.drawTemplate(plan)
 	in := cloudformation.Input{
@@ -207,11 +207,11 @@ func (s *simulation) continueRollback(plan *stackPlan) {
 
 // deleteForGood may leave resources behind, which no later round could be checked with.
 func (s *simulation) deleteForGood(plan *stackPlan) {
-	s.delete(plan, pick(s, plan.sibling(), plan.last()))
+	s.delete(plan, pick(s, plan.sibling(), plan.last()), true)
 }
 
 // delete now and then has a native resource refuse, and forces the deletion.
-func (s *simulation) delete(plan *stackPlan, obstacle string) {
+func (s *simulation) delete(plan *stackPlan, obstacle string, mayLeaveResources bool) {
 	s.repair(plan)
 	if !plan.exists() {
 		return
@@ -222,12 +222,19 @@ func (s *simulation) delete(plan *stackPlan, obstacle string) {
 	}
 	s.must(s.CloudFormation.Delete(plan.stack))
 	s.awaitRest(plan)
-	if force {
+	if force && (mayLeaveResources || !otherDeleteFailed(plan.stack, obstacle)) {
 		s.took(deletionForced)
 		s.must(s.CloudFormation.ForceDelete(plan.stack))
 	}
 	s.repair(plan)
 	s.tookIf(s.deleteWithheld(), deleteWithheld)
+}
+
+// otherDeleteFailed reports whether forcing the stack's deletion would retain more than the obstacle.
+func otherDeleteFailed(stack *suitetest.Stack, obstacle string) bool {
+	return slices.ContainsFunc(stack.Events, func(e cloudformation.Event) bool {
+		return e.Status == "DELETE_FAILED" && !e.Time.Before(stack.Deleted) && e.LogicalID != obstacle && e.PhysicalID != stack.ID
+	})
 }
 
 // deleteWithheld reports whether a forced deletion retained a custom resource or a nested stack. What those hold stays,
