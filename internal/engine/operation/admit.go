@@ -87,10 +87,10 @@ func (s *session) stackOf(ctx context.Context, d *delivery) (info stack.Info, er
 	if err == nil && s.verify == verifyEnforce && !d.postponed {
 		d.evidence, err = s.findEvidence(ctx, d, s.record.Value.unknownProperties(d))
 	}
-	// A Delete never comes during a creation, so that status is a stale one of a stack that is ending.
+	// The status may be stale, so any Delete of a resource's last instance may be part of the stack's end.
 	believed := s.verify != verifyEnforce || d.evidence != nil && d.evidence.Problem == ""
-	staleCreate := believed && d.RequestType == cfn.RequestDelete && info.Status == types.StackStatusCreateInProgress
-	leaving := info.Ending() || info.Status == types.StackStatusDeleteComplete || staleCreate
+	lastDelete := believed && d.RequestType == cfn.RequestDelete && s.record.Value.liveInstances() <= 1
+	leaving := info.Ending() || info.Status == types.StackStatusDeleteComplete || lastDelete
 	if err == nil && leaving && !s.settings.Local {
 		err = s.markForExpiry(ctx)
 	}
