@@ -104,13 +104,11 @@ func (s *session) handleUnrecorded(ctx context.Context, d *delivery, cause error
 		return nil, errors.New(Explain(cause))
 	}
 	document, rollback := s.lastResort(ctx, d, cause)
-	if err := s.sendUnrecorded(ctx, d, document); err != nil {
-		return &document, err
-	}
 	// After any other error the request itself is at fault, and could not be recorded later either.
 	recordableLater := awserr.Retryable(cause) || awserr.Denied(cause)
-	if rollback == nil || !recordableLater || s.settings.Local {
-		return &document, nil
+	nothingToQueue := rollback == nil || !recordableLater || s.settings.Local || s.queueBeforeReply(ctx, d, *rollback)
+	if err := s.sendUnrecorded(ctx, d, document); err != nil || nothingToQueue {
+		return &document, err
 	}
 	// An error would bring a redelivery, and with it a second reply.
 	if err := s.retry(ctx, d, func() error { return s.queueRollback(ctx, d, *rollback) }); err != nil {

@@ -9,6 +9,7 @@ import (
 
 	"stackhand/internal/engine/operation"
 	"stackhand/internal/sandbox/cloud"
+	"stackhand/internal/sandbox/cloudformation"
 	"stackhand/internal/sandbox/events"
 	"stackhand/internal/suite/suitetest"
 )
@@ -90,6 +91,24 @@ func TestADeleteThatOutlastsAnOutageIsFinishedInTheBackground(t *testing.T) {
 	w.ExpectAlarm("RollbackUnfinished", "the rollback went on without this resource")
 	w.has(0)
 	w.did("Create a (forward)", "Delete a (rollback)")
+}
+
+func TestARollbackIsFinishedThoughQueueingItFailsOnce(t *testing.T) {
+	for _, fault := range []cloud.Fault{cloud.Hang, cloud.CrashBefore} {
+		t.Run(string(fault), func(t *testing.T) {
+			w := newWorld(t)
+			w.Break("After", 0)
+			app := w.Start("app", toy("Value: a, ServiceTimeout: 900"), nil)
+			w.Until("the rollback began", func() bool { return app.Status == "ROLLBACK_IN_PROGRESS" })
+			w.AddOutage(cloud.Outage{Service: "dynamodb", For: 30 * time.Minute})
+			w.Pass(5 * time.Minute)
+			w.Inject("sqs:SendMessage", fault, 1)
+			w.Finish(app, "ROLLBACK_COMPLETE")
+			w.ExpectAlarm("RollbackUnfinished", "the rollback went on without this resource")
+			w.has(0)
+			w.did("Create a (forward)", "Delete a (rollback)")
+		})
+	}
 }
 
 // rollBackBrieflyWithout creates a toy whose rollback cannot wait for Lambda's retries, and meets outages in it.
@@ -207,6 +226,20 @@ func TestADeletedStacksRecordsExpireThoughItsEventIsLost(t *testing.T) {
 	w.loseEvents("aws.cloudformation")
 	other := "  Other: {Type: Custom::Toy, Properties: {ServiceToken: !ImportValue stackhand-MigrationToken}}\n"
 	w.Destroy(w.Apply("app", strings.Replace(retained("Value: a"), "Outputs:", other+"Outputs:", 1), nil))
+	w.ledgerEmpties()
+}
+
+func TestADeletedStacksRecordsExpireThoughItsDeletesAreReadAsACleanup(t *testing.T) {
+	w := newWorld(t)
+	w.loseEvents("aws.cloudformation")
+	w.CloudFormation.Pace = 10 * time.Second
+	other := "  Other: {Type: Custom::Toy, Properties: {ServiceToken: !ImportValue stackhand-MigrationToken}}\n"
+	body := strings.Replace(retained("Value: a"), "Outputs:", other+"Outputs:", 1)
+	w.Apply("app", strings.Replace(body, "Outputs:", "  Old: {Type: AWS::S3::Bucket}\nOutputs:", 1), nil)
+	app := w.Apply("app", body, nil)
+	w.CloudFormation.StaleReads = cloudformation.StaleReads{Share: 1, MinLag: 5 * time.Second}
+	w.Destroy(app)
+	suitetest.Contains(t, strings.Join(w.journal, ", "), "Delete  (cleanup)")
 	w.ledgerEmpties()
 }
 

@@ -12,6 +12,7 @@ import (
 	"stackhand/internal/engine/reply"
 	"stackhand/internal/engine/stack"
 	"stackhand/internal/platform/awserr"
+	"stackhand/internal/platform/clock"
 )
 
 // UnrecordedError means that a request could not be recorded, and that nothing has been done for it.
@@ -32,10 +33,18 @@ func (e *Engine) ReplyUnrecorded(ctx context.Context, function string, r Request
 		return err
 	}
 	document, rollback := s.lastResort(ctx, d, cause)
-	if err = s.sendUnrecorded(ctx, d, document); err != nil || rollback == nil {
+	queued := rollback == nil || s.queueBeforeReply(ctx, d, *rollback)
+	if err = s.sendUnrecorded(ctx, d, document); err != nil || queued {
 		return err
 	}
 	return s.queueRollback(ctx, d, *rollback)
+}
+
+// queueBeforeReply makes a first attempt at queueRollback, if that leaves time for the reply. After the reply the stack
+// moves on, so if this invocation then died, the next could not tell that the request was a rollback's.
+func (s *session) queueBeforeReply(ctx context.Context, d *delivery, rollback stack.Info) (queued bool) {
+	end := clock.Earliest(s.invocationEnd(ctx), d.timesOut())
+	return end.Sub(s.clock.Now()) >= 2*callTimeout && s.queueRollback(ctx, d, rollback) == nil
 }
 
 func (s *session) queueRollback(ctx context.Context, d *delivery, rollback stack.Info) error {
