@@ -310,7 +310,8 @@ func (s *simulation) requestBehind(f failure) *cloudformation.Request {
 	for _, r := range slices.Backward(s.CloudFormation.Requests) {
 		succeeded := len(r.Replies) > 0 && r.Replies[0].At.Before(r.Deadline) &&
 			!slices.ContainsFunc(r.Replies, func(reply cloudformation.Reply) bool { return reply.Reason != "" })
-		concerned := !succeeded
+		// An alarm is raised before its reply is saved, so the request's own success can still win that race.
+		concerned := !succeeded || r.Replies[0].At.After(f.at)
 		if f.kind == "ReplyLost" {
 			concerned = f.at.After(r.Deadline.Add(-time.Minute))
 		}
