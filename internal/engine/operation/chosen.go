@@ -171,7 +171,7 @@ func (c *change) settleSuccessor(in *instance, fate successorFate) {
 		return
 	}
 	if c.op.rollingBack() {
-		c.discard(key)
+		c.discardSuccessor(key)
 	} else {
 		// One that CloudFormation has heard of belongs to a rollback that is over, and may have been retained on purpose.
 		c.discardMissedSuccessor(in, fate)

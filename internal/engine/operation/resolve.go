@@ -192,7 +192,7 @@ func (c *change) resolveReplacement(d *delivery, in *instance) {
 	// An Update under the old id shows that CloudFormation never took up the successor.
 	successor := c.record.Instances[in.Successor]
 	if successor == nil || successor.Deleted || successor.Identity != identity {
-		c.discard(in.Successor)
+		c.discardSuccessor(in.Successor)
 		in.Successor = ""
 	}
 	switch {
@@ -228,9 +228,19 @@ func (c *change) discard(id string) {
 	// Nobody asked for it, so it starts in the background, with a reply that goes nowhere.
 	op.Reply = &reply.Document{Status: cfn.StatusSuccess, PhysicalResourceID: id, StackID: c.ref.Stack, LogicalResourceID: c.ref.Resource}
 	in.Deleted = true
-	// A retry may have set out to replace this one too. Its Delete would have found that out, and now finds nothing to do.
-	if in.Successor != cause.PhysicalID {
-		c.discard(in.Successor)
+}
+
+// discardSuccessor is for an Update of the instance that the successor was to replace. Retries may have replaced the
+// successor in turn, and a rollback goes back past all of them. Only the successor's own Delete would have found one
+// that CloudFormation missed, and that now finds nothing to do.
+func (c *change) discardSuccessor(key string) {
+	successor := c.record.Instances[key]
+	if successor == nil || successor.Deleted || key == c.op.PhysicalID {
+		return
+	}
+	c.discard(key)
+	if c.op.rollingBack() {
+		c.discardSuccessor(successor.Successor)
 	}
 }
 

@@ -102,6 +102,17 @@ func TestAnIdThatTheRollbackOfOneResourceWentBackToIsSpared(t *testing.T) {
 	}
 }
 
+func TestTheCleanupOfAFailedReplacementSparesWhatReplacedItInTurn(t *testing.T) {
+	w := newWorld(t, suite.Options{Options: sandbox.Options{Switches: cloud.Switches{FailedCustomResourceRolledBack: true}}})
+	w.apply(app{name: "a", waits: true})
+	w.isComplete = only("Update index-b b forward", raises, complete)
+	w.onEvent = only("Update index-b a rollback", func(event) (string, error) { return `{"PhysicalResourceId": "index-anew"}`, nil }, named)
+	w.Finish(w.StartWithoutRollback("app", app{name: "b", waits: true}.String(), nil), "UPDATE_FAILED")
+	w.Pass(time.Minute)
+	w.Finish(w.StartWithoutRollback("app", app{name: "c", waits: true}.String(), nil), "UPDATE_COMPLETE")
+	w.leavesOnly("index-c")
+}
+
 func TestTheDeleteOfAFailedReplacementThatIsGoneRaisesNoAlarmUnderEnforce(t *testing.T) {
 	w := newWorld(t, suite.Options{Parameters: map[string]string{"VerifyRequests": "Enforce"}})
 	stack := w.apply(app{name: "a", waits: true})
