@@ -80,3 +80,18 @@ func TestASetThatIsCreatedAfterAnOutageIsGivenTimeToShowItsTags(t *testing.T) {
 	w.AddOutage(cloud.Outage{Service: "wafv2", For: 3 * time.Minute})
 	w.Apply("shop", template(sharedSet("Set", "")), nil)
 }
+
+func TestARollbackRestoresADescriptionThatAStaleReadStillShows(t *testing.T) {
+	w := newWorld(t)
+	w.Switches.StaleIPSetReads = true
+	set := w.set(w.Apply("shop", template(sharedSet("Set", "Description: one")), nil), "Set")
+	w.Pass(time.Minute)
+	w.Inject("wafv2:UpdateIPSet", cloud.CrashAfter, 1)
+	shop := w.Start("shop", template(sharedSet("Set", "Description: two")), nil)
+	w.Until("the description has changed", func() bool { return set.Description == "two" })
+	w.Cancel(shop)
+	w.Finish(shop, "UPDATE_ROLLBACK_COMPLETE")
+	if w.Settle(time.Hour); set.Description != "one" {
+		t.Errorf("the description is %q", set.Description)
+	}
+}

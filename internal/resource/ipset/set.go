@@ -154,7 +154,8 @@ func (s sharedSet) update(ctx context.Context, op *setOp) (operation.Result, err
 	if err = s.retag(ctx, op, set, tags); err != nil {
 		return operation.Result{}, err
 	}
-	outcome, err := s.sets.SetDescription(ctx, set, op.Props.Description)
+	previous := cmp.Or(op.Old, &op.Props).Description
+	outcome, err := s.sets.SetDescription(ctx, set, previous, op.Props.Description)
 	if err != nil {
 		return operation.Result{}, err
 	}

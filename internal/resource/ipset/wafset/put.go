@@ -169,18 +169,21 @@ func (s *Sets) apply(ctx context.Context, set spec.Ref, record *ledger.Record[ow
 }
 
 // SetDescription makes one attempt at changing the description, and keeps the addresses.
-func (s *Sets) SetDescription(ctx context.Context, set spec.Ref, description string) (Outcome, error) {
-	outcome, err := s.setDescription(ctx, set, description)
+//
+// If previous differs, it writes even if the set already shows the description. The read may be from before a write that
+// a crash left unrecorded, and only WAF's check of the lock token finds that out.
+func (s *Sets) SetDescription(ctx context.Context, set spec.Ref, previous, description string) (Outcome, error) {
+	outcome, err := s.setDescription(ctx, set, previous, description)
 	return outcomeOf(set, outcome, err)
 }
 
-func (s *Sets) setDescription(ctx context.Context, set spec.Ref, description string) (Outcome, error) {
+func (s *Sets) setDescription(ctx context.Context, set spec.Ref, previous, description string) (Outcome, error) {
 	slot, err := s.checkWriteSlot(ctx, set.Scope)
 	if err != nil {
 		return Outcome{}, err
 	}
 	current, err := s.readLatest(ctx, set, slot)
-	if err != nil || current.description == description {
+	if err != nil || current.description == description && previous == description {
 		return Outcome{}, err
 	}
 	if err = s.takeWriteSlot(ctx, slot); err != nil {
