@@ -4,11 +4,13 @@ import (
 	"cmp"
 	"context"
 	"slices"
+	"time"
 
 	"github.com/aws/aws-lambda-go/cfn"
 
 	"stackhand/internal/engine/stack"
 	"stackhand/internal/platform/awserr"
+	"stackhand/internal/platform/clock"
 )
 
 // CloudFormation never learns the id of a replacement that it has cancelled, and so never deletes it. Usually the
@@ -47,6 +49,10 @@ func (s *session) findSuccessorFate(ctx context.Context, d *delivery, info stack
 			return nil
 		}
 		replacement.Since = last.Deployment.Started
+		// A request that arrived late may have been read as part of the retry, which began after it had failed.
+		if !last.SentBy.IsZero() {
+			replacement.Since = clock.Earliest(replacement.Since, last.SentBy.Add(-time.Second))
+		}
 	}
 	ctx, cancel := s.withCallTimeout(ctx)
 	defer cancel()

@@ -8,6 +8,7 @@ import (
 
 	"stackhand/internal/sandbox"
 	"stackhand/internal/sandbox/cloud"
+	"stackhand/internal/sandbox/lambda"
 	"stackhand/internal/suite"
 )
 
@@ -110,6 +111,21 @@ func TestTheCleanupOfAFailedReplacementSparesWhatReplacedItInTurn(t *testing.T) 
 	w.Finish(w.StartWithoutRollback("app", app{name: "b", waits: true}.String(), nil), "UPDATE_FAILED")
 	w.Pass(time.Minute)
 	w.Finish(w.StartWithoutRollback("app", app{name: "c", waits: true}.String(), nil), "UPDATE_COMPLETE")
+	w.leavesOnly("index-c")
+}
+
+func TestACancelledUpdateThatArrivesAfterItsRetryBeganLeavesNothing(t *testing.T) {
+	w := newWorld(t)
+	w.apply(app{name: "a"})
+	w.Pass(time.Minute)
+	w.Lambda.Deliveries = func(*lambda.Function, []byte) []time.Duration { return []time.Duration{20 * time.Second} }
+	stack := w.StartWithoutRollback("app", app{name: "b"}.String(), nil)
+	w.Pass(2 * time.Second)
+	w.Cancel(stack)
+	w.Finish(stack, "UPDATE_FAILED")
+	w.Lambda.Deliveries = func(*lambda.Function, []byte) []time.Duration { return []time.Duration{time.Minute} }
+	w.Pass(time.Second)
+	w.Finish(w.StartWithoutRollback("app", app{name: "c"}.String(), nil), "UPDATE_COMPLETE")
 	w.leavesOnly("index-c")
 }
 
