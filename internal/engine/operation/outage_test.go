@@ -1,11 +1,18 @@
 package operation_test
 
 import (
+	"context"
+	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 	"time"
 
+	"github.com/aws/aws-lambda-go/cfn"
+
+	"stackhand/internal/engine/operation"
+	"stackhand/internal/engine/stack"
 	"stackhand/internal/sandbox/cloud"
 	"stackhand/internal/sandbox/events"
 	"stackhand/internal/sandbox/lambda"
@@ -211,16 +218,36 @@ func TestACreateWhoseDuplicateIsFailedWithoutTheLedgerIsStillDeleted(t *testing.
 }
 
 func TestTheRollbackOfOneResourceIsRecognisedAfterItsUpdateWasRefused(t *testing.T) {
-	w := newWorld(t, suite.Options{Parameters: map[string]string{"VerifyRequests": "Enforce"}})
-	w.Switches.FailedCustomResourceRolledBack = true
-	w.Apply("app", toy("Value: a"), nil)
-	w.Lambda.Deliveries = func(*lambda.Function, []byte) []time.Duration { return []time.Duration{10 * time.Second} }
-	app := w.StartWithoutRollback("app", toy("Value: b"), nil)
-	w.Pass(3 * time.Second)
-	w.Cancel(app)
-	w.Finish(app, "UPDATE_FAILED")
-	w.did("Create a (forward)", "Update a (rollback)")
-	w.Destroy(app)
+	for _, afterAFailure := range []bool{false, true} {
+		w := newWorld(t, suite.Options{Parameters: map[string]string{"VerifyRequests": "Enforce"}})
+		w.Apply("app", toy("Value: a, Key: old"), nil)
+		if afterAFailure {
+			w.before = func(_ context.Context, op *toyOp) (*operation.Result, error) {
+				if op.Request == cfn.RequestDelete {
+					return new(operation.Failed(errors.New("the old toy is stuck"))), nil
+				}
+				return nil, nil
+			}
+		}
+		w.Apply("app", toy("Value: a"), nil)
+		w.Pass(time.Minute)
+		w.Switches.FailedCustomResourceRolledBack = true
+		w.Lambda.Deliveries = func(*lambda.Function, []byte) []time.Duration { return []time.Duration{10 * time.Second} }
+		var phases []stack.Phase
+		w.before = func(_ context.Context, op *toyOp) (*operation.Result, error) {
+			phases = append(phases, op.StackInfo.Phase)
+			return new(operation.Done(nil)), nil
+		}
+		app := w.StartWithoutRollback("app", toy("Value: b"), nil)
+		w.Pass(3 * time.Second)
+		w.Cancel(app)
+		w.Finish(app, "UPDATE_FAILED")
+		if !slices.Equal(phases, []stack.Phase{stack.Rollback}) {
+			t.Errorf("after a failure: %t; the steps ran in %v", afterAFailure, phases)
+		}
+		w.before = nil
+		w.Destroy(app)
+	}
 }
 
 func TestACancelledCreateThatCannotBeRecordedIsNotTakenForARollback(t *testing.T) {

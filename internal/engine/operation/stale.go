@@ -67,7 +67,7 @@ func (c *change) updateLooksStale(d *delivery, info stack.Info) bool {
 	wanted := digestOf(d.ResourceProperties)
 	if info.Phase == stack.Forward {
 		// A rollback asks for the current properties if its Update never got here. A deployment only does to retry a failure.
-		return wanted == in.Properties && !c.lastRequestFailed()
+		return wanted == in.Properties && !c.retriesFailure(d, in)
 	}
 	reversed := in.reversedUpdates(info, wanted, digestOf(d.OldResourceProperties))
 	// A rollback asks for what the resource had before the oldest Update that it reverses. The next deployment does not.
@@ -111,10 +111,10 @@ func (c *change) isRollbackRegardless(d *delivery, info stack.Info) bool {
 }
 
 // takesBackRefusedUpdate reports whether the request exactly reverses an Update of the same deployment that was not acted
-// on. Unless the last request failed, such a request looks stale, so the status has been read again for as long as it may be.
+// on. Unless it retries a failure, such a request looks stale, so the status has been read again for as long as it may be.
 func (c *change) takesBackRefusedUpdate(d *delivery, info stack.Info) bool {
 	in := c.record.instanceOf(d.PhysicalResourceID)
-	if c.op.Request != cfn.RequestUpdate || info.Phase != stack.Forward || in == nil || c.lastRequestFailed() {
+	if c.op.Request != cfn.RequestUpdate || info.Phase != stack.Forward || in == nil || c.retriesFailure(d, in) {
 		return false
 	}
 	old := digestOf(d.OldResourceProperties)
@@ -126,6 +126,12 @@ func (c *change) takesBackRefusedUpdate(d *delivery, info stack.Info) bool {
 	return slices.ContainsFunc(c.record.Operations, func(earlier *entry) bool {
 		return earlier.RefusedProperties == old && !earlier.Signed.Before(began) && !earlier.Signed.After(c.op.Signed)
 	})
+}
+
+// retriesFailure reports whether an Update follows a request that failed. Old properties that the instance has never had
+// show that another Update came in between.
+func (c *change) retriesFailure(d *delivery, in *instance) bool {
+	return c.lastRequestFailed() && in.accountsFor(cfn.RequestUpdate, digestOf(d.OldResourceProperties))
 }
 
 func (c *change) lastRequestFailed() bool {
