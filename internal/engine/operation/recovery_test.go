@@ -111,6 +111,19 @@ func TestARollbackIsFinishedThoughQueueingItFailsOnce(t *testing.T) {
 	}
 }
 
+func TestARequestThatHasTimedOutUnrecordedIsNotSaidToStopALaterRollback(t *testing.T) {
+	w := newWorld(t)
+	app := w.rollBackDuring(cloud.Outage{Service: "dynamodb", For: 25 * time.Minute}, ", ServiceTimeout: 900")
+	w.AddOutage(cloud.Outage{Service: "sqs", After: 5 * time.Minute, For: 15 * time.Minute})
+	w.Tolerate(suitetest.Unanswered, "Toy")
+	w.Finish(app, "UPDATE_ROLLBACK_FAILED")
+	if err := w.CloudFormation.ContinueUpdateRollback(app); err != nil {
+		t.Fatal(err)
+	}
+	w.Finish(app, "UPDATE_ROLLBACK_COMPLETE")
+	w.ExpectAlarm("ReplyLost", "timed out before it could be recorded")
+}
+
 // rollBackBrieflyWithout creates a toy whose rollback cannot wait for Lambda's retries, and meets outages in it.
 func (w *world) rollBackBrieflyWithout(services ...string) {
 	w.Break("After", 0)

@@ -32,6 +32,11 @@ func (e *Engine) ReplyUnrecorded(ctx context.Context, function string, r Request
 	if err != nil {
 		return err
 	}
+	if !s.clock.Now().Before(d.timesOut()) {
+		// The stack's status now is that of a later operation, and says nothing of this request.
+		s.alarm(ReplyLost, "the request timed out before it could be recorded: "+Explain(cause))
+		return nil
+	}
 	document, rollback := s.lastResort(ctx, d, cause)
 	queued := rollback == nil || s.queueBeforeReply(ctx, d, *rollback)
 	if err = s.sendUnrecorded(ctx, d, document); err != nil || queued {
