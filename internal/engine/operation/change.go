@@ -144,11 +144,18 @@ func (c *change) fail(op *entry, reason string) {
 		c.decide(op, cfn.StatusFailed, unknownAttributesReason(op.Stack, reason), nil)
 	case op.rollingBack():
 		c.alarm(RollbackUnfinished, "the rollback went on without this resource: "+reason)
-		c.decide(op, cfn.StatusSuccess, "Stackhand's part of the rollback is unfinished, and an alarm was raised: "+reason, nil)
-		op.GiveUpAt = c.now.Add(cleanUpTime)
+		c.goOnInBackground(op, reason)
 	default:
 		c.decide(op, cfn.StatusFailed, reason, nil)
 	}
+}
+
+// unfinishedRollback starts the reason of a SUCCESS that lets a rollback go on without the work.
+const unfinishedRollback = "Stackhand's part of the rollback is unfinished, and an alarm was raised: "
+
+func (c *change) goOnInBackground(op *entry, reason string) {
+	c.decide(op, cfn.StatusSuccess, unfinishedRollback+reason, nil)
+	op.GiveUpAt = c.now.Add(cleanUpTime)
 }
 
 // attributesKnown reports whether the operation could reply SUCCESS without the help of a step.

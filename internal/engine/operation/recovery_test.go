@@ -91,6 +91,9 @@ func TestADeleteThatOutlastsAnOutageIsFinishedInTheBackground(t *testing.T) {
 	w.ExpectAlarm("RollbackUnfinished", "the rollback went on without this resource")
 	w.has(0)
 	w.did("Create a (forward)", "Delete a (rollback)")
+	if count := strings.Count(strings.Join(w.Logs.All(), "\n"), "the rollback went on without"); count != 1 {
+		t.Errorf("the alarm was raised %d times", count)
+	}
 }
 
 func TestARollbackIsFinishedThoughQueueingItFailsOnce(t *testing.T) {

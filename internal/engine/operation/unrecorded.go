@@ -102,7 +102,7 @@ func (s *session) lastResort(ctx context.Context, d *delivery, cause error) (rep
 		return d.document(cfn.StatusFailed, unknownAttributesReason(info, reason)), nil
 	default:
 		s.alarm(RollbackUnfinished, "the rollback went on without this resource: "+reason)
-		return d.document(cfn.StatusSuccess, "Stackhand's part of the rollback is unfinished, and an alarm was raised: "+reason), &info
+		return d.document(cfn.StatusSuccess, unfinishedRollback+reason), &info
 	}
 }
 
