@@ -326,7 +326,8 @@ func (s *simulation) requestBehind(f failure) *cloudformation.Request {
 func (s *simulation) requestToldOf(alarm failure) *cloudformation.Request {
 	for _, r := range s.CloudFormation.Requests {
 		told := slices.ContainsFunc(r.Replies, func(reply cloudformation.Reply) bool {
-			return strings.Contains(reply.Reason, "an alarm was raised") && reply.At.Sub(alarm.at).Abs() < time.Second
+			tells := strings.Contains(reply.Reason, "an alarm was raised") || strings.Contains(reply.Reason, "the rollback cannot go on")
+			return tells && reply.At.Sub(alarm.at).Abs() < time.Second
 		})
 		if told && r.Payload.StackID == alarm.stackID && r.Payload.LogicalResourceID == alarm.logicalID {
 			return r
