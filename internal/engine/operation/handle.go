@@ -141,6 +141,15 @@ func (h *Handle) Save(ctx context.Context) error {
 	return err
 }
 
+// Begin is for a step that is about to act and has nothing to Save. Until an operation has saved once, a newer request
+// takes it for idle and does not wait for it.
+func (h *Handle) Begin(ctx context.Context) error {
+	if h.session.op().Begun {
+		return nil
+	}
+	return h.Save(ctx)
+}
+
 // ConfirmTeardown is for a step that has proof that its Delete is part of the stack's deletion. A stale status may have
 // shown a rollback, in which a failure would get SUCCESS. It takes effect when the step's progress is saved.
 func (h *Handle) ConfirmTeardown() { h.teardown = true }

@@ -87,6 +87,9 @@ func (e entries) put(ctx context.Context, op *entriesOp, addresses []netip.Prefi
 	if err != nil {
 		return operation.Result{}, err
 	}
+	if err = op.Begin(ctx); err != nil {
+		return operation.Result{}, err
+	}
 	rollback := op.StackInfo.Phase == stack.Rollback
 	outcome, err := e.sets.Put(ctx, set, wafset.Change{
 		Owner:     wafset.Owner{Name: op.PhysicalID, Stack: op.Stack, LogicalID: op.Resource},

@@ -151,6 +151,9 @@ func (s sharedSet) update(ctx context.Context, op *setOp) (operation.Result, err
 	case err != nil:
 		return operation.Result{}, err
 	}
+	if err = op.Begin(ctx); err != nil {
+		return operation.Result{}, err
+	}
 	if err = s.retag(ctx, op, set, tags); err != nil {
 		return operation.Result{}, err
 	}

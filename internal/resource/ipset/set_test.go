@@ -156,3 +156,24 @@ func TestTheWatchdogRescuesARequestThatTheFunctionDiedOn(t *testing.T) {
 		t.Errorf("there are %d sets", len(w.WAF.Sets))
 	}
 }
+
+func TestASlowUpdateDoesNotWriteAfterItsRollback(t *testing.T) {
+	w := newWorld(t)
+	set := w.set(w.Apply("shop", template(sharedSet("Set", "Description: one")), nil), "Set")
+	w.Pass(time.Minute)
+	slowed := false
+	w.Intercept(func(c *cloud.Call) cloud.Fault {
+		if c.Name() == "wafv2:ListTagsForResource" && !slowed {
+			slowed = true
+			w.Pass(4 * time.Second)
+		}
+		return cloud.NoFault
+	})
+	shop := w.Start("shop", template(sharedSet("Set", "Description: two")), nil)
+	w.Until("the Update is under way", func() bool { return slowed })
+	w.Cancel(shop)
+	w.Finish(shop, "UPDATE_ROLLBACK_COMPLETE")
+	if w.Settle(time.Hour); set.Description != "one" {
+		t.Errorf("the description is %q", set.Description)
+	}
+}
