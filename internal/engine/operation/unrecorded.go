@@ -69,6 +69,9 @@ func (e *Engine) FinishRollback(ctx context.Context, function string, r Request,
 	if err != nil {
 		return err
 	}
+	if abandoned, err := s.wasAbandoned(ctx, d); abandoned || err != nil {
+		return err
+	}
 	d.replyTo = nil
 	d.knownStack = &rollback
 	if err = s.admit(ctx, d); err != nil {
@@ -76,6 +79,16 @@ func (e *Engine) FinishRollback(ctx context.Context, function string, r Request,
 	}
 	defer s.audit(ctx)
 	return s.startDrivers(ctx, true)
+}
+
+// wasAbandoned reports whether the stack's events show that an Update failed. It was then not the rollback's, but the
+// one that the rollback reverses: without the ledger, the stack's status alone could not tell them apart.
+func (s *session) wasAbandoned(ctx context.Context, d *delivery) (bool, error) {
+	if d.RequestType != cfn.RequestUpdate {
+		return false, nil
+	}
+	evidence, err := s.findEvidence(ctx, d, nil)
+	return err == nil && evidence.Failed, err
 }
 
 // lastResort decides the reply to a request that could not be recorded. It also returns the stack if the reply lets a

@@ -41,6 +41,8 @@ type Evidence struct {
 	Problem  string
 	// InProgress is true if CloudFormation is still waiting for one of those.
 	InProgress bool
+	// Failed is true if CloudFormation has given up on the nearest of those.
+	Failed bool
 	// Partial is true if some of the properties were masked or cut off.
 	Partial bool
 	// Absent is true if no event announces such a request, with whatever properties.
@@ -173,6 +175,9 @@ func (r ProviderRequest) judge(attempts []*attempt) Evidence {
 				continue
 			}
 			evidence.Partial = evidence.Partial || partial
+		}
+		if len(evidence.EventIDs) == 0 {
+			evidence.Failed = !a.ended.IsZero() && a.completedAs == ""
 		}
 		evidence.EventIDs = append(evidence.EventIDs, aws.ToString(a.first.EventId))
 		evidence.InProgress = evidence.InProgress || a.ended.IsZero()

@@ -10,6 +10,7 @@ import (
 
 	"stackhand/internal/engine/stack"
 	"stackhand/internal/sandbox/cloud"
+	"stackhand/internal/sandbox/lambda"
 	"stackhand/internal/sandbox/wafv2"
 	"stackhand/internal/suite/suitetest"
 )
@@ -238,4 +239,28 @@ func TestACrashAfterAnyCallChangesNothingOfTheOutcome(t *testing.T) {
 			w.leaves(0, 0)
 		})
 	}
+}
+
+func TestACancelledUpdateIsNotFinishedAsIfItWereTheRollback(t *testing.T) {
+	w := newWorld(t)
+	set := w.lend("network")
+	body := func(address string) string {
+		return template(entries("Offices", set.ARN, address+", ServiceTimeout: 900"))
+	}
+	w.Apply("shop", body("192.0.2.1"), nil)
+	w.AddOutage(cloud.Outage{Service: "dynamodb", For: 16 * time.Minute})
+	shop := w.Start("shop", body("192.0.2.2"), nil)
+	w.Pass(9 * time.Minute)
+	// The rollback's own request comes last, so that it cannot hide what was done before it.
+	w.Lambda.Deliveries = func(_ *lambda.Function, payload []byte) []time.Duration {
+		if strings.HasPrefix(string(payload), `{"RequestType"`) {
+			return []time.Duration{12 * time.Minute}
+		}
+		return []time.Duration{0}
+	}
+	w.Cancel(shop)
+	w.Pass(11 * time.Minute)
+	w.holds(set, "192.0.2.1/32")
+	w.Finish(shop, "UPDATE_ROLLBACK_COMPLETE")
+	w.ExpectAlarm("RollbackUnfinished", "went on without this resource")
 }
