@@ -95,6 +95,9 @@ func (s *session) stackOf(ctx context.Context, d *delivery) (info stack.Info, er
 		err = s.markForExpiry(ctx)
 	}
 	if err == nil {
+		err = s.announceUnmadeDelete(ctx, d)
+	}
+	if err == nil {
 		err = s.findReversesFrom(ctx, d, &info)
 	}
 	if err == nil {
@@ -117,6 +120,15 @@ func (s *session) markForExpiry(ctx context.Context) error {
 		return nil // another of the stack's Deletes has just marked it
 	}
 	return err
+}
+
+func (s *session) announceUnmadeDelete(ctx context.Context, d *delivery) error {
+	if s.BeforeUnmadeDelete == nil || d.RequestType != cfn.RequestDelete || wasCreated(d.PhysicalResourceID) {
+		return nil
+	}
+	ctx, cancel := s.withCallTimeout(ctx)
+	defer cancel()
+	return s.BeforeUnmadeDelete(ctx, d.StackID)
 }
 
 func (s *session) join(ctx context.Context, d *delivery, earlier *entry) error {

@@ -82,8 +82,8 @@ const (
 // issuedID matches Stackhand's ids, but not those that CloudFormation makes up for a stack with a similar name.
 var issuedID = lazy.Regexp(`^` + idPrefix + `.*-[0-9a-f]{20}(-\d+|` + unmadeSuffix + `)?$`)
 
-// IsResourceID reports whether Stackhand issued the id for something that it created.
-func IsResourceID(id string) bool {
+// wasCreated reports whether Stackhand issued the id for something that it created.
+func wasCreated(id string) bool {
 	return issuedID().MatchString(id) && !strings.HasSuffix(id, unmadeSuffix)
 }
 

@@ -54,7 +54,11 @@ func New(cfg aws.Config, s settings.Settings) lambda.Handler {
 		Name: spec.Type, Attributes: []string{arnAttribute}, Step: p.step,
 		Identity: func(properties spec.Properties) string { return properties.FunctionVersionARN },
 	})
-	return handler{provider: p, engine: engine, local: s.Local, offline: s.Offline}
+	// A sweep has to find the version that the stack retained. Local mode has no schedule, and so no sweeps.
+	if !s.Local {
+		engine.BeforeUnmadeDelete = func(ctx context.Context, stackID string) error { return p.requestSweep(ctx, stackID) }
+	}
+	return handler{provider: p, engine: engine, offline: s.Offline}
 }
 
 // provider's clients all call the edge region, except store, stacks and lookup.

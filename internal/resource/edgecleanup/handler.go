@@ -5,10 +5,8 @@ import (
 	"encoding/json"
 	"errors"
 
-	"github.com/aws/aws-lambda-go/cfn"
 	"github.com/aws/aws-lambda-go/lambda"
 
-	"stackhand/internal/engine/operation"
 	"stackhand/internal/platform/schedule"
 	"stackhand/internal/platform/settings"
 )
@@ -16,9 +14,8 @@ import (
 // handler takes the function's EventBridge events, and passes everything else to the engine.
 type handler struct {
 	*provider
-	engine lambda.Handler
-	// Local mode has no schedule, and so no sweeps.
-	local, offline bool
+	engine  lambda.Handler
+	offline bool
 }
 
 // Invoke implements lambda.Handler.
@@ -36,7 +33,7 @@ func (h handler) Invoke(ctx context.Context, payload []byte) ([]byte, error) {
 	_ = json.Unmarshal(payload, &event) // the engine reports a payload that is not an event
 	switch {
 	case event.Source != schedule.Source && event.Source != "aws.cloudformation":
-		return h.serve(ctx, payload)
+		return h.engine.Invoke(ctx, payload)
 	case h.offline:
 		return nil, errors.New(settings.OfflineAdvice)
 	case event.Source == schedule.Source:
@@ -47,15 +44,4 @@ func (h handler) Invoke(ctx context.Context, payload []byte) ([]byte, error) {
 	}
 	// A stack has retained a function, or a cleanup resource has failed.
 	return []byte("null"), h.requestSweep(ctx, event.Detail.StackID)
-}
-
-// serve passes a payload to the engine. If the engine refused a Create, it runs no step for the Delete that follows.
-// A sweep then has to find the function version that the stack retained.
-func (h handler) serve(ctx context.Context, payload []byte) ([]byte, error) {
-	result, err := h.engine.Invoke(ctx, payload)
-	request, _ := operation.ParseRequest(payload) // anything else has no RequestType
-	if err != nil || h.local || request.RequestType != cfn.RequestDelete || operation.IsResourceID(request.PhysicalResourceID) {
-		return result, err
-	}
-	return result, h.requestSweep(ctx, request.StackID)
 }

@@ -240,3 +240,12 @@ func TestASweepWaitsForReplicas(t *testing.T) {
 	w.expectInTheEnd()
 	suitetest.Contains(t, strings.Join(w.Logs.All(), "\n"), "which a failed deployment retained, is deleted")
 }
+
+func TestAFunctionIsDeletedThoughOnlyTheWatchdogGotItsRequests(t *testing.T) {
+	w := newWorld(t, "", time.Minute)
+	w.loseStackEvents()
+	w.AddOutage(cloud.Outage{Service: "dynamodb", For: 20 * time.Minute})
+	w.Break("Early", 30*time.Second)
+	w.RollsBack("site", site("one", "")+"  Early: {Type: AWS::SNS::Topic, DependsOn: Version}\n", nil)
+	w.expectInTheEnd()
+}
