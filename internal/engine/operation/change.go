@@ -95,6 +95,7 @@ func (c *change) decide(op *entry, status cfn.StatusType, reason string, data ma
 	}
 	document = document.Fit()
 	op.Reply = &document
+	c.uncountIfUnreported(op)
 	c.replies = append(c.replies, decision{op.Request, document})
 	if op.Interim != nil {
 		c.subjects = append(c.subjects, replySubject(op.ID))

@@ -98,6 +98,7 @@ func (c *change) storeChoice(chosen *choice) {
 		c.inheritPendingDeletes(earlier, chosen.id)
 	}
 	c.record.Instances[op.PhysicalID].ChosenID = chosen.id
+	c.uncountIfUnreported(op)
 	c.discardIfUnreported(op)
 }
 
@@ -113,6 +114,18 @@ func (c *change) inheritPendingDeletes(earlier *instance, id string) {
 	if replaced && stack.PhaseOf(op.Stack.Status) == stack.Forward && op.Stack.RollbackDisabled {
 		in.PendingDeletes++
 		in.PendingSince = c.now
+		op.CountedDelete = true
+	}
+}
+
+// uncountIfUnreported takes back a pending Delete if the reply names another id. CloudFormation then still knows the
+// chosen one only as the earlier resource, and sends it one Delete.
+func (c *change) uncountIfUnreported(op *entry) {
+	sent := op.outgoing()
+	in := c.record.Instances[op.PhysicalID]
+	if op.CountedDelete && sent != nil && sent.PhysicalResourceID != in.ChosenID {
+		in.PendingDeletes = max(in.PendingDeletes-1, 0)
+		op.CountedDelete = false
 	}
 }
 

@@ -60,6 +60,8 @@ type target struct {
 	Reverses        string            `json:"reverses,omitempty"`
 	ReversedUpdates []string          `json:"reversedUpdates,omitempty"`
 	Previous        map[string]string `json:"previous,omitempty"`
+	// CountedDelete is true while one of the instance's PendingDeletes rests on this operation's reply naming it.
+	CountedDelete bool `json:"countedDelete,omitempty"`
 }
 
 // verification is what VerifyRequests adds to an entry.
