@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"stackhand/internal/postdeploy/runs"
+	"stackhand/internal/sandbox/cloud"
 	"stackhand/internal/sandbox/cloudformation"
 	"stackhand/internal/suite/suitetest"
 )
@@ -222,4 +223,29 @@ func TestARevertReversesAnUpdateThatWasReadAsPartOfTheBaseline(t *testing.T) {
 	a.Finish(a.stack, "UPDATE_COMPLETE")
 	a.expect(runs.RolledBack)
 	equal(t, "tasks", a.commands(), "schema up, schema up, schema down")
+}
+
+func TestARevertsRequestIsNotResolvedWithTheStatusOfTheDeploymentBefore(t *testing.T) {
+	a := newApp(t, rollback, smoke)
+	a.Switches.ReplacementListedLate = true
+	a.CloudFormation.Pace = 20 * time.Second
+	a.resources = "  Removed:\n    " + report + "\n      ServiceToken: !ImportValue stackhand-ActionsToken\n      Actions: [" + migrate + "]\n"
+	a.good("1")
+	a.resources = ""
+	a.deploy("bad")
+	completed := a.Now()
+	a.CloudFormation.Watchers = append(a.CloudFormation.Watchers, func(e cloudformation.Event) {
+		if e.LogicalID == "Removed" && e.Status == "CREATE_IN_PROGRESS" {
+			// The first read shows the cleanup of the deployment that failed, and the rest are current.
+			a.CloudFormation.StaleReads = cloudformation.StaleReads{Share: 1, MinLag: a.Now().Sub(completed) + time.Second}
+		}
+	})
+	a.Intercept(func(c *cloud.Call) cloud.Fault {
+		if c.Action == "DescribeStackEvents" {
+			a.CloudFormation.StaleReads = cloudformation.StaleReads{}
+		}
+		return cloud.NoFault
+	})
+	a.expect(runs.RolledBack)
+	equal(t, "alarms", len(a.Logs.Metrics["RollbackUnfinished"]), 0)
 }

@@ -47,7 +47,7 @@ func (c *change) looksStale(d *delivery, info stack.Info) bool {
 	case info.Phase == stack.Idle || info.RootAtRest || c.hasSeenLaterDeployment(info) || c.repeatsDeployment(info):
 		return true
 	case op.Request == cfn.RequestCreate:
-		return info.Phase != stack.Forward && !info.Reverting
+		return info.Phase != stack.Forward && !info.Reverting || inCleanup(info)
 	case op.Request == cfn.RequestDelete:
 		// A deployment deletes only what a failed Create has left, before it tries again.
 		return info.Phase == stack.Forward && !c.lastRequestFailed()
@@ -56,8 +56,13 @@ func (c *change) looksStale(d *delivery, info stack.Info) bool {
 	}
 }
 
+// inCleanup goes by the status, because the cleanup of a rollback or a revert has the phase Rollback.
+func inCleanup(info stack.Info) bool {
+	return strings.HasSuffix(string(info.Status), "_CLEANUP_IN_PROGRESS")
+}
+
 func (c *change) updateLooksStale(d *delivery, info stack.Info) bool {
-	if info.Ending() || strings.HasSuffix(string(info.Status), "_CLEANUP_IN_PROGRESS") {
+	if info.Ending() || inCleanup(info) {
 		return true
 	}
 	in := c.record.instanceOf(d.PhysicalResourceID)
