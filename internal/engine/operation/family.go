@@ -6,7 +6,6 @@ import (
 
 	"stackhand/internal/engine/ledger"
 	"stackhand/internal/engine/stack"
-	"stackhand/internal/platform/awserr"
 	"stackhand/internal/platform/digest"
 )
 
@@ -36,21 +35,22 @@ func (h *Handle) expectedInEvents() stack.Request {
 // EarliestStart returns the earliest time at which the request's deployment can have begun. StackInfo alone cannot say:
 // a stale read may show the deployment before, still in progress, and that status fits the request too.
 //
-// It waits for the stack's events for at most half of the request's time, and then goes by StackInfo.
-func (h *Handle) EarliestStart(ctx context.Context) (time.Time, error) {
+// Known is false while the stack's events lag, and the step should ask again. If they cannot be read, or lag for too
+// long, it goes by StackInfo: a throttled DescribeStackEvents must not hold up a deployment.
+func (h *Handle) EarliestStart(ctx context.Context) (start time.Time, known bool) {
 	described := h.StackInfo.Deployment.Started
 	request := h.expectedInEvents()
-	if request.SentAfter.IsZero() || h.Now().Sub(h.Started) > h.Deadline.Sub(h.Started)/2 {
-		return described, nil
+	if request.SentAfter.IsZero() {
+		return described, true
 	}
-	stable, err := h.session.Stacks.StableBefore(ctx, h.Stack, request)
-	if awserr.Retryable(err) {
-		return time.Time{}, err
-	}
+	ctx, cancel := h.session.withCallTimeout(ctx)
+	defer cancel()
+	stable, shown, err := h.session.Stacks.StableBefore(ctx, h.Stack, request)
 	if stable.After(described) {
-		return stable, nil
+		return stable, true
 	}
-	return described, nil
+	mayWait := h.Now().Sub(h.Started) < min(stack.LongestLag, h.Deadline.Sub(h.Started)/2)
+	return described, shown || err != nil || !mayWait
 }
 
 // resumeListing gives the step the listing of the family that an error cut short in the step before.

@@ -132,25 +132,22 @@ func (e Events) lack(r Request) bool {
 }
 
 // StableBefore returns when the stack was last stable before it sent the request, or the zero time if it never was.
-func (r *Reader) StableBefore(ctx context.Context, stackID string, request Request) (time.Time, error) {
-	shown := false
+// Shown is false if the events do not have the request yet.
+func (r *Reader) StableBefore(ctx context.Context, stackID string, request Request) (stable time.Time, shown bool, err error) {
 	for event, err := range r.eventsOf(ctx, stackID) {
 		if err != nil {
-			return time.Time{}, err
+			return time.Time{}, false, err
 		}
 		shown = shown || request.isShownBy(event)
 		at := aws.ToTime(event.Timestamp)
 		if shown && isStable(event, stackID) {
-			return at, nil
+			return at, true, nil
 		}
 		if !shown && at.Before(request.SentAfter) {
 			break
 		}
 	}
-	if !shown {
-		return time.Time{}, staleEventsError{NameOf(stackID)}
-	}
-	return time.Time{}, nil
+	return time.Time{}, shown, nil
 }
 
 // AllowDuringUpdate is Allow for a provider. AWS does not promise that ListStackResources shows a replaced resource's

@@ -44,8 +44,9 @@ func (s *service) register(ctx context.Context, op *registerOp) (operation.Resul
 	}
 	var deployed time.Time
 	if op.StackInfo.Phase == stack.Forward {
-		if deployed, err = op.EarliestStart(ctx); err != nil {
-			return operation.Result{}, err
+		var known bool
+		if deployed, known = op.EarliestStart(ctx); !known {
+			return operation.Again("the stack's events to show this %s", op.Request), nil
 		}
 	}
 	if err = op.Save(ctx); err != nil {
