@@ -184,6 +184,10 @@ func requested(d *delivery, info *stack.Info, lease time.Time) transition {
 		if info != nil {
 			c.resolve(d, *info)
 		}
+		// A rollback's request from the retry queue has had its reply, and its alarm.
+		if d.knownStack != nil && op.state() == working {
+			c.goOnInBackground(op, "the ledger could not be reached in time")
+		}
 		return nil
 	}
 }

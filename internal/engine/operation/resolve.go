@@ -68,10 +68,6 @@ func (c *change) resolve(d *delivery, info stack.Info) {
 	}
 	c.accepted = d
 	c.supersedeOlder(op)
-	if d.knownStack != nil {
-		// It has had its reply, and its alarm.
-		c.goOnInBackground(op, "the ledger could not be reached in time")
-	}
 }
 
 // accept makes the request the newest one for its resource.
