@@ -59,7 +59,7 @@ func (s *simulation) scriptWork() {
 		}
 		if long && longTaskFailed {
 			// TimeoutSeconds includes retries, and has no room for two long tasks.
-			s.expect(func(f failure) bool { return f.says("failed 2 times", task.ID, "ran out of time") })
+			s.expect(func(f failure) bool { return f.says(" times: task "+task.ID, "ran out of time") })
 		}
 		if fails(task.Command[0]) {
 			longTaskFailed = longTaskFailed || long
