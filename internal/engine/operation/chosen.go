@@ -125,6 +125,8 @@ func (c *change) uncountIfUnreported(op *entry) {
 	in := c.record.Instances[op.PhysicalID]
 	if op.CountedDelete && sent != nil && sent.PhysicalResourceID != in.ChosenID {
 		in.PendingDeletes = max(in.PendingDeletes-1, 0)
+		// That Delete is still to come, so a retry that goes back to this id has to count it again.
+		in.Replaced = true
 		op.CountedDelete = false
 	}
 }

@@ -129,17 +129,21 @@ func TestACancelledUpdateThatArrivesAfterItsRetryBeganLeavesNothing(t *testing.T
 	w.leavesOnly("index-c")
 }
 
-func TestAnIdThatAFailedRollbackWentBackToGetsItsDelete(t *testing.T) {
-	w := newWorld(t, suite.Options{Options: sandbox.Options{Switches: cloud.Switches{FailedCustomResourceRolledBack: true}}})
-	w.apply(app{name: "a", waits: true})
-	w.isComplete = raises
-	w.Finish(w.StartWithoutRollback("app", app{name: "b", waits: true}.String(), nil), "UPDATE_FAILED")
-	w.ExpectAlarm("RollbackUnfinished", "went on without this resource")
-	w.isComplete = complete
-	w.Pass(time.Minute)
-	renamed := strings.NewReplacer("  Index:", "  Renamed:", "Ref Index", "Ref Renamed", "On: Index", "On: Renamed").Replace(app{name: "c"}.String())
-	w.Finish(w.StartWithoutRollback("app", renamed, nil), "UPDATE_COMPLETE")
-	w.leavesOnly("index-c")
+func TestAnIdThatAFailedRollbackWentBackToIsDeletedUnlessARetryUsesIt(t *testing.T) {
+	rename := strings.NewReplacer("  Index:", "  Renamed:", "Ref Index", "Ref Renamed", "On: Index", "On: Renamed")
+	for left, retry := range map[string]string{"index-c": rename.Replace(app{name: "c"}.String()), "index-a": app{name: "a", size: "1"}.String()} {
+		t.Run(left, func(t *testing.T) {
+			w := newWorld(t, suite.Options{Options: sandbox.Options{Switches: cloud.Switches{FailedCustomResourceRolledBack: true}}})
+			w.apply(app{name: "a", waits: true})
+			w.isComplete = raises
+			w.Finish(w.StartWithoutRollback("app", app{name: "b", waits: true}.String(), nil), "UPDATE_FAILED")
+			w.ExpectAlarm("RollbackUnfinished", "went on without this resource")
+			w.isComplete = complete
+			w.Pass(time.Minute)
+			w.Finish(w.StartWithoutRollback("app", retry, nil), "UPDATE_COMPLETE")
+			w.leavesOnly(left)
+		})
+	}
 }
 
 func TestTheDeleteOfAFailedReplacementThatIsGoneRaisesNoAlarmUnderEnforce(t *testing.T) {
