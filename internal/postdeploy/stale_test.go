@@ -176,10 +176,14 @@ func TestARevertGetsNoRunThoughReadsLagAndHideItsChangeSet(t *testing.T) {
 
 // The request's read shows the deployment before in progress, and the notification's read shows it complete.
 func TestTheDeploymentBeforeTheFirstActionsGetsNoRun(t *testing.T) {
-	for name, earlier := range map[string][]string{"a creation": {"1"}, "an update": {"0", "1"}} {
+	const withoutEvents = "a creation, while events are throttled"
+	for name, earlier := range map[string][]string{"a creation": {"1"}, "an update": {"0", "1"}, withoutEvents: {"1"}} {
 		t.Run(name, func(t *testing.T) {
 			a := newApp(t, report, smoke)
 			a.CloudFormation.Pace = 10 * time.Second
+			if name == withoutEvents {
+				a.Inject("cloudformation:DescribeStackEvents", cloud.Throttle, cloud.Always)
+			}
 			withoutActions, _, _ := strings.Cut(a.body(), "\n  Actions:")
 			for _, release := range earlier {
 				a.Pass(time.Hour)

@@ -134,17 +134,24 @@ func (e Events) lack(r Request) bool {
 // StableBefore returns when the stack was last stable before it sent the request, or the zero time if it never was.
 // Shown is false if the events do not have the request yet.
 func (r *Reader) StableBefore(ctx context.Context, stackID string, request Request) (stable time.Time, shown bool, err error) {
+	newest := true
 	for event, err := range r.eventsOf(ctx, stackID) {
 		if err != nil {
 			return time.Time{}, false, err
 		}
-		shown = shown || request.isShownBy(event)
-		at := aws.ToTime(event.Timestamp)
-		if shown && isStable(event, stackID) {
-			return at, true, nil
+		if aws.ToString(event.LogicalResourceId) == request.LogicalID {
+			// CloudFormation may send a request a while after its event.
+			awaited := newest && strings.HasSuffix(string(event.ResourceStatus), "_IN_PROGRESS")
+			shown = shown || awaited || request.isShownBy(event)
+			newest = false
 		}
-		if !shown && at.Before(request.SentAfter) {
-			break
+		at := aws.ToTime(event.Timestamp)
+		switch {
+		case !isStable(event, stackID):
+		case shown:
+			return at, true, nil
+		case at.Before(request.SentAfter):
+			return time.Time{}, false, nil
 		}
 	}
 	return time.Time{}, shown, nil

@@ -129,7 +129,7 @@ func (l *Launcher) openRun(ctx context.Context, s *runs.Stack, described types.S
 	if described.StackId == nil {
 		return ledger.ErrUnchanged
 	}
-	if s.IsStale(described) {
+	if s.IsStale(described) || l.lacksUpdate(*s, described, hint) {
 		return runs.ErrStaleRead
 	}
 	opening := completedDeployment(*s, described, hint)
@@ -154,6 +154,13 @@ func (l *Launcher) openRun(ctx context.Context, s *runs.Stack, described types.S
 	opening.RunID = runs.ID(*described.StackId, opening.Deployment.Started)
 	s.Latest = s.AddRun(opening)
 	return nil
+}
+
+// lacksUpdate reports whether the read shows a stack as just created, though the hint is of an update. The actions may
+// have come with that update, and would then run for both. A hint that may be forged is believed only for a moment.
+func (l *Launcher) lacksUpdate(s runs.Stack, described types.Stack, hint runs.Hint) bool {
+	believed := hint.Trusted || l.clock.Now().Sub(s.Since) < stack.LongestLag
+	return believed && hint.Status == types.StackStatusUpdateComplete && described.StackStatus == types.StackStatusCreateComplete
 }
 
 // completedDeployment returns the newest deployment that is known to have completed, unless that is a revert.
