@@ -87,10 +87,9 @@ func (s *session) stackOf(ctx context.Context, d *delivery) (info stack.Info, er
 	if err == nil && s.verify == verifyEnforce && !d.postponed {
 		d.evidence, err = s.findEvidence(ctx, d, s.record.Value.unknownProperties(d))
 	}
-	// The status may be stale, so any Delete of a resource's last instance may be part of the stack's end.
+	// The status may be stale, so any Delete may be part of the stack's end.
 	believed := s.verify != verifyEnforce || d.evidence != nil && d.evidence.Problem == ""
-	lastDelete := believed && d.RequestType == cfn.RequestDelete && s.record.Value.liveInstances() <= 1
-	leaving := info.Ending() || info.Status == types.StackStatusDeleteComplete || lastDelete
+	leaving := info.Ending() || info.Status == types.StackStatusDeleteComplete || believed && d.RequestType == cfn.RequestDelete
 	if err == nil && leaving && !s.settings.Local {
 		err = s.markForExpiry(ctx)
 	}

@@ -53,8 +53,8 @@ type Engine struct {
 	Stacks *stack.Reader
 	// CallLocally makes a Call in local mode, where there is no state machine to do it.
 	CallLocally func(context.Context, execution.Call) execution.Outcome
-	// BeforeUnmadeDelete, if set, is called before the reply to a Delete whose Create never succeeded. No step runs for
-	// one whose Create was refused. It may be called more than once.
+	// BeforeUnmadeDelete, if set, is called when this function resolves a Delete whose Create never succeeded. No step runs
+	// for one whose Create was refused. It may be called more than once, and is not if the watchdog has to reply.
 	BeforeUnmadeDelete func(ctx context.Context, stackID string) error
 
 	settings  settings.Settings

@@ -147,15 +147,6 @@ func (r *record) prune(keep string, now time.Time) {
 	})
 }
 
-func (r *record) liveInstances() (count int) {
-	for _, in := range r.Instances {
-		if !in.Deleted {
-			count++
-		}
-	}
-	return count
-}
-
 func (r *record) working() bool {
 	return slices.ContainsFunc(r.Operations, func(op *entry) bool { return !op.finished() })
 }

@@ -34,7 +34,7 @@ func (e *Engine) ReplyUnrecorded(ctx context.Context, function string, r Request
 	}
 	if !s.clock.Now().Before(d.timesOut()) {
 		// The stack's status now is that of a later operation, and says nothing of this request.
-		s.alarm(ReplyLost, "the request timed out before it could be recorded: "+Explain(cause))
+		s.alarm(ReplyLost, "the request timed out before it could be recorded, and may have had no reply: "+Explain(cause))
 		return nil
 	}
 	document, rollback := s.lastResort(ctx, d, cause)
