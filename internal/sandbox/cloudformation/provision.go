@@ -32,7 +32,7 @@ func (s *Service) provision(st *Stack) error {
 	switch {
 	case len(failed) > 0:
 		return fmt.Errorf("the following resource(s) failed: [%s]", strings.Join(failed, ", "))
-	case cancelled.Fired():
+	case cancelled.Fired() || st.Status == "DELETE_IN_PROGRESS":
 		return errors.New("the update was cancelled")
 	}
 	return s.resolveOutputs(st)

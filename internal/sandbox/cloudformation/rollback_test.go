@@ -3,6 +3,7 @@ package cloudformation_test
 import (
 	"strings"
 	"testing"
+	"time"
 
 	"stackhand/internal/sandbox/cloudformation"
 )
@@ -183,6 +184,19 @@ func TestAStackThatFailedToDeleteCanLeaveResourcesBehind(t *testing.T) {
 		w.equal("its last event", last(statuses(st, "Thing"), 1), []string{"DELETE_SKIPPED"})
 		w.equal("DeletionMode", w.describe(st).DeletionMode, "FORCE_DELETE_STACK")
 	})
+}
+
+func TestAStackThatIsDeletedWhileItsHookRunsIsNeverComplete(t *testing.T) {
+	w := newWorld(t)
+	w.cfn.Hook = func(*stack, string, []byte, []byte) error {
+		w.Pass(10 * time.Second)
+		return nil
+	}
+	st := w.start(release(twoSteps, "a"))
+	w.Pass(time.Second)
+	w.ok(w.cfn.Delete(st))
+	w.settle(st, "DELETE_COMPLETE")
+	w.equal("its statuses", statuses(st, "app"), []string{"CREATE_IN_PROGRESS", "DELETE_IN_PROGRESS", "DELETE_COMPLETE"})
 }
 
 func TestDeletingAStackCancelsItsCreation(t *testing.T) {
