@@ -192,7 +192,8 @@ func TestAStackThatIsDeletedWhileItsHookRunsIsNeverComplete(t *testing.T) {
 		w.Pass(10 * time.Second)
 		return nil
 	}
-	st := w.start(release(twoSteps, "a"))
+	withoutOutputs, _, _ := strings.Cut(twoSteps, "Outputs:")
+	st := w.start(release(withoutOutputs, "a"))
 	w.Pass(time.Second)
 	w.ok(w.cfn.Delete(st))
 	w.settle(st, "DELETE_COMPLETE")
