@@ -250,6 +250,26 @@ func TestTheRollbackOfOneResourceIsRecognisedAfterItsUpdateWasRefused(t *testing
 	}
 }
 
+func TestAReplyThatWasSentUnsavedAtTheDeadlineIsNotContradicted(t *testing.T) {
+	w := newWorld(t)
+	w.Apply("app", toy("Value: a"), nil)
+	w.CloudFormation.Pace = 0
+	deadline := w.Now().Add(9 * time.Minute).Truncate(time.Second)
+	failed := false
+	w.Intercept(func(c *cloud.Call) cloud.Fault {
+		if !failed && c.Action == "PutItem" && !c.At.Before(deadline) {
+			failed = true
+			return cloud.Hang
+		}
+		return cloud.NoFault
+	})
+	w.RollsBack("app", toy("Value: b, Seconds: 9999, ServiceTimeout: 600"), nil, "timed out after")
+	w.Settle(time.Hour)
+	if replies := w.request(1).Replies; !failed || replies[len(replies)-1].Reason != replies[0].Reason {
+		t.Errorf("the write failed: %t, and the last reply says %q", failed, replies[len(replies)-1].Reason)
+	}
+}
+
 func TestACancelledCreateThatCannotBeRecordedIsNotTakenForARollback(t *testing.T) {
 	w := newWorld(t)
 	w.AddOutage(cloud.Outage{Service: "dynamodb", For: 20 * time.Minute})

@@ -254,6 +254,9 @@ func (c *change) supersedeOlder(op *entry) {
 		// A request that is known to be newer finishes the rollback, or raises the alarm itself. A deletion that the engine
 		// queued is as new as the request that caused it.
 		switch {
+		case !c.now.Before(older.Deadline):
+			// This reply may have been sent already, if the ledger would not save it.
+			c.fail(older, timeoutReason(older))
 		case !older.rollingBack() || !c.op.Signed.After(older.Signed):
 			c.fail(older, reason)
 		case c.attributesKnown(older):
