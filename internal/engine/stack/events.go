@@ -34,14 +34,16 @@ func isStable(event types.StackEvent, stackID string) bool {
 	return aws.ToString(event.PhysicalResourceId) == stackID && slices.Contains(stableStatuses, event.ResourceStatus)
 }
 
-// staleEventsError is transient: the events have not caught up with the stack's status.
-type staleEventsError struct{ stack string }
+// staleError is transient: one of a stack's status and its events has not caught up with the other.
+type staleError string
 
-func (e staleEventsError) Error() string {
-	return "the events of stack " + e.stack + " do not show its current operation yet"
+func (e staleError) Error() string { return string(e) }
+
+func (staleError) RetryableError() bool { return true }
+
+func errStaleEvents(stackName string) error {
+	return staleError("the events of stack " + stackName + " do not show its current operation yet")
 }
-
-func (staleEventsError) RetryableError() bool { return true }
 
 // eventsOf yields a stack's events, newest first. It reads a page only when the caller gets that far.
 func (r *Reader) eventsOf(ctx context.Context, stackID string) iter.Seq2[types.StackEvent, error] {
@@ -93,7 +95,7 @@ func (r *Reader) EventsSinceStable(ctx context.Context, stackID string, current 
 		newest = aws.ToTime(events.list[0].Timestamp)
 	}
 	if newest.Before(current.Started) {
-		return Events{}, staleEventsError{NameOf(stackID)}
+		return Events{}, errStaleEvents(NameOf(stackID))
 	}
 	return events, nil
 }
@@ -181,7 +183,7 @@ func (f *Family) AllowDuringUpdate(ctx context.Context, t Target, request Reques
 			return err
 		}
 		if err == nil && r.StackID == f.stack.ID && events.lack(request) {
-			return staleEventsError{f.stack.Name()}
+			return errStaleEvents(f.stack.Name())
 		}
 	}
 	return refusal

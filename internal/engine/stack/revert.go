@@ -49,15 +49,6 @@ func (r *Reader) runningRevert(ctx context.Context, root types.Stack) (*Revert, 
 	return &mark.Value, nil
 }
 
-// staleStatusError is transient: the stack's events show a newer operation than its status does.
-type staleStatusError struct{ stack string }
-
-func (e staleStatusError) Error() string {
-	return "the status of stack " + e.stack + " does not show its current operation yet"
-}
-
-func (staleStatusError) RetryableError() bool { return true }
-
 // revertInEvents is for an update that shows no change set, since AWS does not promise to show one while it is executed.
 // A revert's events carry its change set's name as their token.
 func (r *Reader) revertInEvents(ctx context.Context, root types.Stack) (*Revert, error) {
@@ -71,7 +62,7 @@ func (r *Reader) revertInEvents(ctx context.Context, root types.Stack) (*Revert,
 		return nil, err
 	}
 	if events.StableAt.After(DeploymentOf(root).Started) {
-		return nil, staleStatusError{NameOf(id)}
+		return nil, staleError("the status of stack " + NameOf(id) + " does not show its current operation yet")
 	}
 	if !strings.Contains(mark.Value.ChangeSetID, ":changeSet/"+aws.ToString(events.list[0].ClientRequestToken)+"/") {
 		return nil, nil
