@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -12,7 +11,6 @@ import (
 	"github.com/aws/aws-lambda-go/cfn"
 
 	"stackhand/internal/engine/operation"
-	"stackhand/internal/engine/stack"
 	"stackhand/internal/sandbox/cloud"
 	"stackhand/internal/sandbox/events"
 	"stackhand/internal/sandbox/lambda"
@@ -233,19 +231,13 @@ func TestTheRollbackOfOneResourceIsRecognisedAfterItsUpdateWasRefused(t *testing
 		w.Pass(time.Minute)
 		w.Switches.FailedCustomResourceRolledBack = true
 		w.Lambda.Deliveries = func(*lambda.Function, []byte) []time.Duration { return []time.Duration{10 * time.Second} }
-		var phases []stack.Phase
-		w.before = func(_ context.Context, op *toyOp) (*operation.Result, error) {
-			phases = append(phases, op.StackInfo.Phase)
-			return new(operation.Done(nil)), nil
-		}
+		w.before = nil
+		w.journal = nil
 		app := w.StartWithoutRollback("app", toy("Value: b"), nil)
 		w.Pass(3 * time.Second)
 		w.Cancel(app)
 		w.Finish(app, "UPDATE_FAILED")
-		if !slices.Equal(phases, []stack.Phase{stack.Rollback}) {
-			t.Errorf("after a failure: %t; the steps ran in %v", afterAFailure, phases)
-		}
-		w.before = nil
+		w.did("Update a (rollback)")
 		w.Destroy(app)
 	}
 }

@@ -118,13 +118,19 @@ func TestARequestThatHasTimedOutUnrecordedIsNotSaidToStopALaterRollback(t *testi
 	w := newWorld(t)
 	app := w.rollBackDuring(cloud.Outage{Service: "dynamodb", For: 25 * time.Minute}, ", ServiceTimeout: 900")
 	w.AddOutage(cloud.Outage{Service: "sqs", After: 5 * time.Minute, For: 15 * time.Minute})
-	w.Tolerate(suitetest.Unanswered, "Toy")
 	w.Finish(app, "UPDATE_ROLLBACK_FAILED")
+	// Only the retry queue had the rollback's request, and SQS was down until it timed out.
+	w.Tolerate(suitetest.Unanswered, "Update of Toy")
 	if err := w.CloudFormation.ContinueUpdateRollback(app); err != nil {
 		t.Fatal(err)
 	}
 	w.Finish(app, "UPDATE_ROLLBACK_COMPLETE")
 	w.ExpectAlarm("ReplyLost", "timed out before it could be recorded")
+	for i, r := range w.CloudFormation.Requests {
+		if isFirstRollback := i == 2; isFirstRollback != (len(r.Replies) == 0) {
+			t.Errorf("request %d got %d replies", i, len(r.Replies))
+		}
+	}
 }
 
 // rollBackBrieflyWithout creates a toy whose rollback cannot wait for Lambda's retries, and meets outages in it.
