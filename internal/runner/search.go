@@ -22,8 +22,8 @@ const stoppedTaskRetention = time.Hour
 
 // search finds out whether a RunTask call whose response was lost started a task. Unlike a replay, it cannot start one.
 //
-// ECS is sure to show a task only from missingFor after its start, and for an hour. So one look rules out the starts in
-// that window, and the search ends once its looks have ruled out every time from the first call to the last.
+// ECS may hide a new task for five minutes, and forgets a stopped one after an hour. So a look that finds nothing shows
+// only that no task started between those two times. The search ends once such looks cover every RunTask call.
 func (r *Runner) search(ctx context.Context, cluster string, run *TaskRun) (Progress, error) {
 	now := r.clock.Now()
 	if run.Searching.IsZero() {

@@ -53,8 +53,8 @@ type Engine struct {
 	Stacks *stack.Reader
 	// CallLocally makes a Call in local mode, where there is no state machine to do it.
 	CallLocally func(context.Context, execution.Call) execution.Outcome
-	// BeforeUnmadeDelete, if set, is called when this function resolves a Delete whose Create never succeeded. No step runs
-	// for one whose Create was refused. It may be called more than once, and is not if the watchdog has to reply.
+	// BeforeUnmadeDelete, if set, is called for a Delete whose Create never succeeded, because no step may run for that
+	// Delete. It can be called more than once. It is not called if the watchdog replies in this function's place.
 	BeforeUnmadeDelete func(ctx context.Context, stackID string) error
 
 	settings  settings.Settings

@@ -60,7 +60,7 @@ type target struct {
 	Reverses        string            `json:"reverses,omitempty"`
 	ReversedUpdates []string          `json:"reversedUpdates,omitempty"`
 	Previous        map[string]string `json:"previous,omitempty"`
-	// CountedDelete is true while one of the instance's PendingDeletes rests on this operation's reply naming it.
+	// CountedDelete is true if this operation added one to its instance's PendingDeletes, and has not taken it back.
 	CountedDelete bool `json:"countedDelete,omitempty"`
 }
 

@@ -230,9 +230,8 @@ func (c *change) discard(id string) {
 	in.Deleted = true
 }
 
-// discardSuccessor is for an Update of the instance that the successor was to replace. Retries may have replaced the
-// successor in turn, and a rollback goes back past all of them. Only the successor's own Delete would have found one
-// that CloudFormation missed, and that now finds nothing to do.
+// discardSuccessor deletes a replacement that the stack is not using. In a rollback it also deletes whatever retries
+// replaced that one with, because CloudFormation sends no Delete for a replacement that it cancelled.
 func (c *change) discardSuccessor(key string) {
 	successor := c.record.Instances[key]
 	if successor == nil || successor.Deleted || key == c.op.PhysicalID {

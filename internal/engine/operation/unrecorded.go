@@ -81,8 +81,8 @@ func (e *Engine) FinishRollback(ctx context.Context, function string, r Request,
 	return s.startDrivers(ctx, true)
 }
 
-// wasAbandoned reports whether the stack's events show that an Update failed. It was then not the rollback's, but the
-// one that the rollback reverses: without the ledger, the stack's status alone could not tell them apart.
+// wasAbandoned reports whether the stack's events show that an Update failed or was cancelled. Such an Update can be
+// queued by mistake, because without the ledger any Update during a rollback looks like the rollback's own.
 func (s *session) wasAbandoned(ctx context.Context, d *delivery) (bool, error) {
 	if d.RequestType != cfn.RequestUpdate {
 		return false, nil

@@ -41,7 +41,7 @@ type Evidence struct {
 	Problem  string
 	// InProgress is true if CloudFormation is still waiting for one of those.
 	InProgress bool
-	// Failed is true if CloudFormation has given up on the nearest of those.
+	// Failed is true if the attempt that the first of the EventIDs began has ended without success.
 	Failed bool
 	// Partial is true if some of the properties were masked or cut off.
 	Partial bool

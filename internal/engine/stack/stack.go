@@ -31,7 +31,7 @@ const (
 	Teardown Phase = "teardown"
 )
 
-// LongestLag is how long a read is taken to be able to hide a change, where nothing shows that the read is stale.
+// LongestLag is the longest that a read is assumed to lag behind a change, unless it is known to be stale.
 const LongestLag = 2 * time.Minute
 
 // MaxStaleness is how long a status that does not fit is read again. After that it is believed.
@@ -57,7 +57,7 @@ type Info struct {
 	// ReversesFromError says why that could not be found out.
 	ReversesFrom      time.Time `json:"reversesFrom,omitzero"`
 	ReversesFromError string    `json:"-"`
-	// StableAt is a time by which the deployment that the rollback goes back to had ended. It may be set with ReversesFrom.
+	// StableAt is set with ReversesFrom, if it is known. The rollback reverses every request that was sent after it.
 	StableAt time.Time `json:"stableAt,omitzero"`
 	// ServiceRole is the role that CloudFormation uses for this stack, if it has one.
 	ServiceRole string     `json:"serviceRole,omitempty"`

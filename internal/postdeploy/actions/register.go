@@ -75,7 +75,7 @@ func checkRevertible(info stack.Info) error {
 	return nil
 }
 
-// saveRegistration takes a zero time for a rollback.
+// saveRegistration stores the actions. Deployed is when the request's deployment began, and is zero in a rollback.
 func (s *service) saveRegistration(ctx context.Context, op *registerOp, plan []planned, deployed time.Time) error {
 	_, err := ledger.Update(ctx, s.store, actionsKey(op.Stack, op.PhysicalID), func(r *ledger.Record[[]planned]) error {
 		r.Value = plan
