@@ -44,7 +44,7 @@ func (s *server) listRetries(r *http.Request) (Page[Retry], error) {
 
 func retryOf(m retryqueue.Message) Retry {
 	failure := m.Innermost()
-	retry := Retry{ID: m.ID, Function: failure.Function(), Since: m.Sent, StackID: failure.StackID(), Replied: m.Rollback != nil}
+	retry := Retry{ID: m.ID, Function: failure.Function(), Since: m.Sent, StackID: failure.StackID(), Replied: m.Replied()}
 	retry.StackName = stack.NameOf(retry.StackID)
 	if request, ok := operation.ParseRequest(failure.RequestPayload); ok {
 		retry.LogicalID = request.LogicalResourceID

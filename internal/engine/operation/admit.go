@@ -127,7 +127,7 @@ func (s *session) announceUnmadeDelete(ctx context.Context, d *delivery) error {
 	}
 	ctx, cancel := s.withCallTimeout(ctx)
 	defer cancel()
-	return s.BeforeUnmadeDelete(ctx, d.StackID)
+	return s.BeforeUnmadeDelete(ctx, d.function, d.StackID)
 }
 
 func (s *session) join(ctx context.Context, d *delivery, earlier *entry) error {

@@ -54,8 +54,8 @@ type Engine struct {
 	// CallLocally makes a Call in local mode, where there is no state machine to do it.
 	CallLocally func(context.Context, execution.Call) execution.Outcome
 	// BeforeUnmadeDelete, if set, is called for a Delete whose Create never succeeded, because no step may run for that
-	// Delete. It can be called more than once. It is not called if the watchdog replies in this function's place.
-	BeforeUnmadeDelete func(ctx context.Context, stackID string) error
+	// Delete. Function is the provider that the Delete was sent to. It can be called more than once.
+	BeforeUnmadeDelete func(ctx context.Context, function, stackID string) error
 
 	settings  settings.Settings
 	clock     clock.Clock

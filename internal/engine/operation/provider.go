@@ -104,9 +104,12 @@ func (s *session) handleUnrecorded(ctx context.Context, d *delivery, cause error
 		return nil, errors.New(Explain(cause))
 	}
 	document, rollback := s.lastResort(ctx, d, cause)
+	if rollback == nil {
+		return &document, s.sendWithoutWork(ctx, d, document, cause)
+	}
 	// After any other error the request itself is at fault, and could not be recorded later either.
 	recordableLater := awserr.Retryable(cause) || awserr.Denied(cause)
-	nothingToQueue := rollback == nil || !recordableLater || s.settings.Local || s.queueBeforeReply(ctx, d, *rollback)
+	nothingToQueue := !recordableLater || s.settings.Local || s.queueBeforeReply(ctx, d, *rollback)
 	if err := s.sendUnrecorded(ctx, d, document); err != nil || nothingToQueue {
 		return &document, err
 	}

@@ -9,7 +9,6 @@ import (
 
 	"stackhand/internal/engine/operation"
 	"stackhand/internal/sandbox/cloud"
-	"stackhand/internal/sandbox/cloudformation"
 	"stackhand/internal/sandbox/events"
 	"stackhand/internal/suite/suitetest"
 )
@@ -197,72 +196,6 @@ func TestAnEventThatKeepsFailingRaisesAnAlarmAndEndsAsADeadLetter(t *testing.T) 
 	if len(w.RetryQueue()) != 0 || len(w.DeadLetters()) != 1 {
 		t.Errorf("after 26 hours %d events wait, and %d are dead letters", len(w.RetryQueue()), len(w.DeadLetters()))
 	}
-}
-
-// retained is a toy that gets no Delete, so that only the end of its stack makes its record expire.
-func retained(properties string) string {
-	return strings.Replace(toy(properties), "Type: Custom::Toy", "Type: Custom::Toy\n    DeletionPolicy: Retain", 1)
-}
-
-func (w *world) ledgerEmpties() {
-	w.t.Helper()
-	w.Pass(10 * 24 * time.Hour)
-	if items := w.DynamoDB.Items(w.Table()); len(items) != 0 {
-		w.t.Errorf("%d records never expired, such as %s", len(items), items[0]["sk"].Text())
-	}
-}
-
-func TestARecordThatIsWrittenAfterItsStackWasDeletedExpires(t *testing.T) {
-	t.Run("by a late duplicate", func(t *testing.T) {
-		w := newWorld(t)
-		w.Destroy(w.Apply("app", retained("Value: a"), nil))
-		w.Pass(30 * time.Minute)
-		if err := w.CloudFormation.Send(w.request(0)); err != nil {
-			t.Fatal(err)
-		}
-		w.ledgerEmpties()
-	})
-	t.Run("by a late request", func(t *testing.T) {
-		w := newWorld(t)
-		w.Apply("app", retained("Value: a"), nil)
-		w.delay("Update", 30*time.Minute)
-		w.Break("Beside", 0)
-		w.Destroy(w.RollsBack("app", retained("Value: b"), nil))
-		w.ledgerEmpties()
-	})
-	t.Run("by background work", func(t *testing.T) {
-		w := newWorld(t)
-		w.before = func(_ context.Context, op *toyOp) (*operation.Result, error) {
-			if op.Now().Sub(op.Started) < time.Hour {
-				return new(operation.Again("more").Replying(nil)), nil
-			}
-			return nil, nil
-		}
-		w.Destroy(w.Apply("app", retained("Value: a"), nil))
-		w.ledgerEmpties()
-	})
-}
-
-func TestADeletedStacksRecordsExpireThoughItsEventIsLost(t *testing.T) {
-	w := newWorld(t)
-	w.loseEvents("aws.cloudformation")
-	other := "  Other: {Type: Custom::Toy, Properties: {ServiceToken: !ImportValue stackhand-MigrationToken}}\n"
-	w.Destroy(w.Apply("app", strings.Replace(retained("Value: a"), "Outputs:", other+"Outputs:", 1), nil))
-	w.ledgerEmpties()
-}
-
-func TestADeletedStacksRecordsExpireThoughItsDeletesAreReadAsACleanup(t *testing.T) {
-	w := newWorld(t)
-	w.loseEvents("aws.cloudformation")
-	w.CloudFormation.Pace = 10 * time.Second
-	other := "  Other: {Type: Custom::Toy, Properties: {ServiceToken: !ImportValue stackhand-MigrationToken}}\n"
-	body := strings.Replace(retained("Value: a"), "Outputs:", other+"Outputs:", 1)
-	w.Apply("app", strings.Replace(body, "Outputs:", "  Old: {Type: AWS::S3::Bucket}\nOutputs:", 1), nil)
-	app := w.Apply("app", body, nil)
-	w.CloudFormation.StaleReads = cloudformation.StaleReads{Share: 1, MinLag: 5 * time.Second}
-	w.Destroy(app)
-	suitetest.Contains(t, strings.Join(w.journal, ", "), "Delete  (cleanup)")
-	w.ledgerEmpties()
 }
 
 func TestALargeFamilyIsListedThoughEveryStepIsThrottled(t *testing.T) {

@@ -35,14 +35,44 @@ func (e *Engine) ReplyUnrecorded(ctx context.Context, function string, r Request
 	if !s.clock.Now().Before(d.timesOut()) {
 		// The stack's status now is that of a later operation, and says nothing of this request.
 		s.alarm(ReplyLost, "the request timed out before it could be recorded, and may have had no reply: "+Explain(cause))
+		s.queueExpiry(ctx, d, cause)
 		return nil
 	}
 	document, rollback := s.lastResort(ctx, d, cause)
-	queued := rollback == nil || s.queueBeforeReply(ctx, d, *rollback)
+	if rollback == nil {
+		return s.sendWithoutWork(ctx, d, document, cause)
+	}
+	queued := s.queueBeforeReply(ctx, d, *rollback)
 	if err = s.sendUnrecorded(ctx, d, document); err != nil || queued {
 		return err
 	}
 	return s.queueRollback(ctx, d, *rollback)
+}
+
+// sendWithoutWork sends the reply to a request that could not be recorded, and whose work will not be done later.
+func (s *session) sendWithoutWork(ctx context.Context, d *delivery, document reply.Document, cause error) error {
+	err := s.sendUnrecorded(ctx, d, document)
+	if err == nil {
+		s.queueExpiry(ctx, d, cause)
+	}
+	return err
+}
+
+// queueExpiry sees to it that an unrecorded Delete still marks its stack. A forced deletion may follow, which sends no
+// other request. A failure is only logged, because the event of the stack's deletion marks it too.
+func (s *session) queueExpiry(ctx context.Context, d *delivery, cause error) {
+	if d.RequestType != cfn.RequestDelete || !awserr.Retryable(cause) || s.settings.Local {
+		return
+	}
+	ctx, cancel := s.withCallTimeout(ctx)
+	defer cancel()
+	request, err := json.Marshal(d.Request)
+	if err == nil {
+		err = s.retries.SendExpiry(ctx, d.function, request)
+	}
+	if err != nil {
+		s.log.Warn("the stack was not marked for expiry", "error", Explain(err))
+	}
 }
 
 // queueBeforeReply makes a first attempt at queueRollback, if that leaves time for the reply. After the reply the stack

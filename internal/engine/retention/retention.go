@@ -22,11 +22,16 @@ const (
 	quietTime = 5 * time.Minute
 	// refreshAfter keeps the Deletes of a large stack from all writing the one marker.
 	refreshAfter = time.Minute
+	// A stack whose deletion failed can stay for years, so it is looked at once in failedInterval, for failedTime.
+	failedInterval = 24 * time.Hour
+	failedTime     = 7 * 24 * time.Hour
 )
 
 // marker keeps a stack that is being deleted in the running index, so that the reconciler comes back to it.
 type marker struct {
 	Written time.Time `json:"written"`
+	// NextLook is set while the stack's deletion has failed.
+	NextLook time.Time `json:"nextLook,omitzero"`
 }
 
 func markerKey(stackID string) ledger.Key { return ledger.Key{Partition: stackID, Sort: markerSort} }
@@ -38,7 +43,7 @@ func Mark(ctx context.Context, store ledger.Store, stackID string, now time.Time
 	if err != nil || record.Running && now.Sub(record.Value.Written) < refreshAfter {
 		return err
 	}
-	record.Value.Written = now
+	record.Value = marker{Written: now}
 	record.Running = true
 	record.Expires = time.Time{}
 	return record.Save(ctx, store)
@@ -46,10 +51,12 @@ func Mark(ctx context.Context, store ledger.Store, stackID string, now time.Time
 
 // Reconcile sweeps every stack that is marked.
 func Reconcile(ctx context.Context, store ledger.Store, stacks *stack.Reader, now time.Time) error {
-	markers, err := store.Running(ctx, markerSort)
+	markers, err := ledger.ListRunning[marker](ctx, store, markerSort)
 	errs := []error{err}
-	for _, item := range markers {
-		errs = append(errs, Sweep(ctx, store, stacks, item.Key.Partition, now))
+	for _, record := range markers {
+		if !now.Before(record.Value.NextLook) {
+			errs = append(errs, Sweep(ctx, store, stacks, record.Key.Partition, now))
+		}
 	}
 	return errors.Join(errs...)
 }
@@ -70,6 +77,12 @@ func Sweep(ctx context.Context, store ledger.Store, stacks *stack.Reader, stackI
 	}
 	if err != nil || busy || now.Sub(record.Value.Written) < quietTime {
 		return err
+	}
+	// A forced deletion may follow, which sends no request that would mark the stack again.
+	failed := status == types.StackStatusDeleteFailed || status == types.StackStatusRollbackFailed
+	if failed && now.Sub(record.Value.Written) < failedTime {
+		record.Value.NextLook = now.Add(failedInterval)
+		return record.Save(ctx, store)
 	}
 	record.Running = false
 	record.Expires = now.Add(Period)

@@ -74,6 +74,8 @@ func (w *watchdog) retry(ctx context.Context, f retryqueue.Failure) error {
 		return errUnknownEvent
 	case isRequest && f.Rollback != nil:
 		return w.engine.FinishRollback(ctx, f.Function(), request, *f.Rollback)
+	case isRequest && f.ExpiryOnly:
+		return w.expireRecords(ctx, request.StackID)
 	case isRequest:
 		return w.retryRequest(ctx, f, request)
 	default:
@@ -163,7 +165,7 @@ func mostUrgentFirst(messages []retryqueue.Message, now time.Time) []retryqueue.
 	timesOut := map[string]time.Time{}
 	for _, m := range messages {
 		request, isRequest := operation.ParseRequest(m.RequestPayload)
-		if isRequest && m.Rollback == nil {
+		if isRequest && !m.Replied() {
 			timesOut[m.ID] = request.TimesOut(now)
 			requests = append(requests, m)
 		} else {

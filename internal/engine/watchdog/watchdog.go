@@ -13,6 +13,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/aws"
 	lambdaapi "github.com/aws/aws-sdk-go-v2/service/lambda"
 
+	"stackhand/internal/engine/edgesweep"
 	"stackhand/internal/engine/execution"
 	"stackhand/internal/engine/hint"
 	"stackhand/internal/engine/operation"
@@ -64,6 +65,7 @@ func New(cfg aws.Config, s settings.Settings) lambda.Handler {
 		deadLetters: retryqueue.Open(cfg, s.Getenv("STACKHAND_DEAD_LETTER_QUEUE")),
 		functions:   lambdaapi.NewFromConfig(cfg),
 	}
+	w.engine.BeforeUnmadeDelete = w.requestEdgeSweep
 	return lambda.NewHandler(func(ctx context.Context, payload json.RawMessage) error {
 		invocation := w
 		return invocation.handle(ctx, payload)
@@ -81,13 +83,14 @@ func (w *watchdog) handle(ctx context.Context, payload json.RawMessage) error {
 	case e.Function() != "":
 		// Only a message in the retry queue is trusted to say what the stack was doing.
 		e.Rollback = nil
+		e.ExpiryOnly = false
 		return w.functionFailed(ctx, e.Failure)
 	case e.Source == "stackhand.operation":
 		return w.stepFailed(ctx, e)
 	case e.Source == "aws.states":
 		return w.executionEnded(ctx, e)
 	case e.Source == "aws.cloudformation":
-		return w.stackDeleted(ctx, e.Detail.StackID)
+		return w.expireRecords(ctx, e.Detail.StackID)
 	case e.Source == "aws.ecs" || e.Source == "aws.codebuild":
 		w.takeHint(ctx, payload)
 		return w.saveStoppedTask(ctx, payload)
@@ -151,7 +154,16 @@ func (w *watchdog) saveStoppedTask(ctx context.Context, payload []byte) error {
 	return task.Save(ctx, w.engine.Store, w.Clock.Now())
 }
 
-func (w *watchdog) stackDeleted(ctx context.Context, stackID string) error {
+// requestEdgeSweep does what the edgecleanup function would, for a Delete that may never get to it.
+func (w *watchdog) requestEdgeSweep(ctx context.Context, function, stackID string) error {
+	if function != w.Name+"-edgecleanup" {
+		return nil
+	}
+	return edgesweep.Start(ctx, w.engine.Store, stackID, w.Clock.Now())
+}
+
+// expireRecords sets a stack's records to expire, now or once the stack is deleted.
+func (w *watchdog) expireRecords(ctx context.Context, stackID string) error {
 	if stackID == "" {
 		return fmt.Errorf("%w: the stack event has no stack-id", errUnknownEvent)
 	}

@@ -56,7 +56,7 @@ func New(cfg aws.Config, s settings.Settings) lambda.Handler {
 	})
 	// A sweep has to find the version that the stack retained. Local mode has no schedule, and so no sweeps.
 	if !s.Local {
-		engine.BeforeUnmadeDelete = func(ctx context.Context, stackID string) error { return p.requestSweep(ctx, stackID) }
+		engine.BeforeUnmadeDelete = func(ctx context.Context, _, stackID string) error { return p.requestSweep(ctx, stackID) }
 	}
 	return handler{provider: p, engine: engine, offline: s.Offline}
 }

@@ -14,6 +14,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/cloudformation/types"
 	"github.com/aws/aws-sdk-go-v2/service/lambda"
 
+	"stackhand/internal/engine/edgesweep"
 	"stackhand/internal/engine/ledger"
 	"stackhand/internal/engine/operation"
 	"stackhand/internal/engine/stack"
@@ -25,7 +26,6 @@ import (
 )
 
 const (
-	sweepPrefix = "edge-sweep#"
 	// maxEventPages bounds how far back a sweep looks. A page has about 100 events.
 	maxEventPages = 30
 	// sweepTime and sweepSaveTime fit in the function's shortest timeout.
@@ -39,10 +39,7 @@ const (
 // The search reads the stack's events once the stack is at rest, and then deletes what they show was abandoned. Each
 // scheduled event takes it further.
 type sweep struct {
-	Stack     string    `json:"stack"`
-	Requested time.Time `json:"requested"`
-	// Named holds versions that requests have named. A nested stack's requests are not in this stack's events.
-	Named []string `json:"named,omitempty"`
+	edgesweep.Request
 
 	// Events holds those read so far, newest first, from so many Pages.
 	Events    []stackEvent `json:"events,omitempty"`
@@ -60,14 +57,7 @@ func (p *provider) requestSweep(ctx context.Context, stackID string, named ...st
 	if !inEdgeRegion(stackID) {
 		return nil
 	}
-	key := ledger.Key{Partition: sweepPrefix + stackID, Sort: sweepPrefix}
-	_, err := ledger.Update(ctx, p.store, key, func(r *ledger.Record[sweep]) error {
-		all := slices.Compact(slices.Sorted(slices.Values(append(r.Value.Named, named...))))
-		r.Value = sweep{Stack: stackID, Requested: p.clock.Now(), Named: all}
-		r.Running = true
-		return nil
-	})
-	return err
+	return edgesweep.Start(ctx, p.store, stackID, p.clock.Now(), named...)
 }
 
 // sweepFamily requests a sweep of the calling stack and of its root, for a version that a request has named.
@@ -86,7 +76,7 @@ func (p *provider) runSweeps(ctx context.Context) {
 	defer cancel()
 	saving, cancel := clock.WithTimeout(ctx, p.clock, sweepTime+sweepSaveTime)
 	defer cancel()
-	records, err := ledger.ListRunning[sweep](work, p.store, sweepPrefix)
+	records, err := ledger.ListRunning[sweep](work, p.store, edgesweep.Prefix)
 	// The sweep that was tried longest ago goes first, so a slow one cannot starve the others.
 	slices.SortStableFunc(records, func(a, b *ledger.Record[sweep]) int { return a.Value.NextAttempt.Compare(b.Value.NextAttempt) })
 	for _, r := range records {
@@ -126,6 +116,10 @@ func (p *provider) runSweep(work, saving context.Context, r *ledger.Record[sweep
 }
 
 func (p *provider) advanceSweep(ctx context.Context, s *sweep) (done bool, err error) {
+	// The watchdog asks for a sweep whatever the stack's region.
+	if !inEdgeRegion(s.Stack) {
+		return true, nil
+	}
 	if atRest, err := p.isAtRest(ctx, s.Stack); err != nil || !atRest {
 		return false, err
 	}

@@ -249,3 +249,13 @@ func TestAFunctionIsDeletedThoughOnlyTheWatchdogGotItsRequests(t *testing.T) {
 	w.RollsBack("site", site("one", "")+"  Early: {Type: AWS::SNS::Topic, DependsOn: Version}\n", nil)
 	w.expectInTheEnd()
 }
+
+func TestAFunctionIsDeletedThoughItsDeleteGotItsReplyWithoutTheLedger(t *testing.T) {
+	w := newWorld(t, "", time.Minute)
+	w.loseStackEvents()
+	w.AddOutage(cloud.Outage{Service: "dynamodb", For: 80 * time.Minute})
+	w.Break("Early", 30*time.Second)
+	w.RollsBack("site", site("one", "")+"  Early: {Type: AWS::SNS::Topic, DependsOn: Version}\n", nil)
+	w.ExpectAlarm("RollbackUnfinished", "the rollback went on without this resource")
+	w.expectInTheEnd()
+}
