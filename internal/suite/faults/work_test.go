@@ -1,6 +1,7 @@
 package faults_test
 
 import (
+	"slices"
 	"time"
 
 	"stackhand/internal/sandbox/codebuild"
@@ -56,6 +57,7 @@ func (s *simulation) scriptWork() {
 		long := task.Cluster == longCluster && task.Command[0] == "up" && s.chance(40)
 		if long {
 			run.Duration = 46*time.Minute + s.within(2*time.Minute)
+			s.expect(func(f failure) bool { return s.leftNoTimeForAHiddenTask(task, f) })
 		}
 		if long && longTaskFailed {
 			// TimeoutSeconds includes retries, and has no room for two long tasks.
@@ -76,4 +78,14 @@ func (s *simulation) scriptWork() {
 		}
 		return run
 	}
+}
+
+// leftNoTimeForAHiddenTask accepts the timeout of a rollback that waited so long for the task that ECS was still hiding
+// its Undo at the deadline.
+func (s *simulation) leftNoTimeForAHiddenTask(long *ecs.Task, f failure) bool {
+	const hiddenFor = 10 * time.Minute
+	return s.Switches.TaskMissingLong && f.kind == "RollbackUnfinished" && slices.ContainsFunc(s.ECS.Tasks, func(undo *ecs.Task) bool {
+		follows := undo.Created.After(long.Stopped) && undo.Created.Sub(long.Stopped) < 5*time.Minute
+		return follows && f.at.Sub(undo.Created) < hiddenFor && f.says("timed out", "waiting for ECS to show task "+undo.ID)
+	})
 }
