@@ -105,15 +105,15 @@ func TestRecordsExpireThoughADeletionIsForcedMuchLaterAndItsEventIsLost(t *testi
 		return nil, errors.New("it is in use")
 	}
 	calls := len(w.Calls)
-	w.forceDeletionAfter(app, 72*time.Hour)
+	w.forceDeletionAfter(app, 36*time.Hour)
 	reads := 0
 	for _, c := range w.Calls[calls:] {
 		if c.Action == "DescribeStacks" {
 			reads++
 		}
 	}
-	if reads > 10 {
-		t.Errorf("the stack was described %d times in three days", reads)
+	if reads > 12 {
+		t.Errorf("the stack was described %d times in 36 hours", reads)
 	}
 	w.ledgerEmpties()
 }

@@ -23,8 +23,8 @@ const (
 	// refreshAfter keeps the Deletes of a large stack from all writing the one marker.
 	refreshAfter = time.Minute
 	// A stack whose deletion failed can stay for years, so it is looked at once in failedInterval, for failedTime.
-	failedInterval = 24 * time.Hour
-	failedTime     = 7 * 24 * time.Hour
+	failedInterval = 6 * time.Hour
+	failedTime     = 48 * time.Hour
 )
 
 // marker keeps a stack that is being deleted in the running index, so that the reconciler comes back to it.
