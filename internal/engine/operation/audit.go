@@ -95,7 +95,7 @@ func audited(evidence *stack.Evidence, cause error) transition {
 		case cause != nil:
 			c.warnings = append(c.warnings, "a request could not be looked for in the stack's events: "+Explain(cause))
 		case evidence.Problem != "":
-			c.alarm(UnverifiedRequest, "this "+string(op.Request)+" was acted on, and VerifyRequests=Enforce would have refused it: "+evidence.Problem)
+			c.alarm(op, UnverifiedRequest, "this "+string(op.Request)+" was acted on, and VerifyRequests=Enforce would have refused it: "+evidence.Problem)
 		}
 		c.finish(op)
 		return nil

@@ -42,14 +42,17 @@ type effects struct {
 	superseded bool
 }
 
+// An alarm or a decision names its operation, which may be an older one that the transition has stopped.
 type alarm struct {
-	metric  telemetry.Metric
-	message string
+	operation string
+	metric    telemetry.Metric
+	message   string
 }
 
 type decision struct {
-	request cfn.RequestType
-	reply   reply.Document
+	operation string
+	request   cfn.RequestType
+	reply     reply.Document
 }
 
 // change is a transition in progress. Its methods are the moves that transitions are made of.
@@ -77,8 +80,8 @@ func (t transition) wouldReply(c *change) bool {
 	return t(trial) == nil && op.Reply != nil
 }
 
-func (c *change) alarm(metric telemetry.Metric, message string) {
-	c.alarms = append(c.alarms, alarm{metric, message})
+func (c *change) alarm(op *entry, metric telemetry.Metric, message string) {
+	c.alarms = append(c.alarms, alarm{op.ID, metric, message})
 }
 
 // decide is the only place where an operation gets its reply. The first one stands, and it is saved before it is sent.
@@ -96,7 +99,7 @@ func (c *change) decide(op *entry, status cfn.StatusType, reason string, data ma
 	document = document.Fit()
 	op.Reply = &document
 	c.uncountIfUnreported(op)
-	c.replies = append(c.replies, decision{op.Request, document})
+	c.replies = append(c.replies, decision{op.ID, op.Request, document})
 	if op.Interim != nil {
 		c.subjects = append(c.subjects, replySubject(op.ID))
 	}
@@ -141,10 +144,10 @@ func (c *change) fail(op *entry, reason string) {
 	switch {
 	case op.Reply != nil:
 	case op.rollingBack() && !c.attributesKnown(op):
-		c.alarm(RollbackUnfinished, "the rollback was stopped, because the resource's attributes are not known: "+reason)
+		c.alarm(op, RollbackUnfinished, "the rollback was stopped, because the resource's attributes are not known: "+reason)
 		c.decide(op, cfn.StatusFailed, unknownAttributesReason(op.Stack, reason), nil)
 	case op.rollingBack():
-		c.alarm(RollbackUnfinished, "the rollback went on without this resource: "+reason)
+		c.alarm(op, RollbackUnfinished, "the rollback went on without this resource: "+reason)
 		c.goOnInBackground(op, reason)
 	default:
 		c.decide(op, cfn.StatusFailed, reason, nil)
@@ -192,7 +195,7 @@ func (c *change) stop(op *entry, why Stop) {
 
 // giveUp finishes an operation whose cleanup cannot be done.
 func (c *change) giveUp(op *entry, reason string) {
-	c.alarm(WorkUnfinished, "the operation could not be cleaned up, and may have left work running: "+reason)
+	c.alarm(op, WorkUnfinished, "the operation could not be cleaned up, and may have left work running: "+reason)
 	c.finish(op)
 }
 

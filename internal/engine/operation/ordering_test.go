@@ -1,6 +1,7 @@
 package operation_test
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -287,4 +288,18 @@ func TestALongOperationMovesToAFreshExecution(t *testing.T) {
 			t.Errorf("one of %d executions is %s after %d events", len(w.StepFunctions.Executions), e.Status, e.Events)
 		}
 	}
+}
+
+func TestTheReplyOfASupersededOperationIsLoggedUnderItsOwnId(t *testing.T) {
+	w := newWorld(t)
+	w.Apply("app", toy("Value: a"), nil)
+	var cancelled string
+	w.before = func(_ context.Context, op *toyOp) (*operation.Result, error) {
+		cancelled = cmp.Or(cancelled, op.ID)
+		return nil, nil
+	}
+	w.Break("Beside", 30*time.Second)
+	w.RollsBack("app", toy("Value: b, Seconds: 600"), nil)
+	lines := slices.DeleteFunc(w.Logs.All(), func(line string) bool { return !strings.Contains(line, "Update failed: a newer request") })
+	suitetest.Contains(t, strings.Join(lines, "\n"), `"operation":"`+cancelled+`"`)
 }

@@ -108,9 +108,9 @@ func (c *change) linkRollback(in *instance, wanted, old string) {
 	const harm = ". Its attributes may be those of a later release, and an Undo may not have run"
 	switch {
 	case op.Stack.ReversesFromError != "":
-		c.alarm(RollbackUnfinished, "it is not known which updates this rollback reverses: "+op.Stack.ReversesFromError+harm)
+		c.alarm(op, RollbackUnfinished, "it is not known which updates this rollback reverses: "+op.Stack.ReversesFromError+harm)
 	case len(reversed) > earlierUpdatesKept && reaches(op.Stack, in.ForgottenUpdate):
-		c.alarm(RollbackUnfinished, "this rollback reverses more updates of the resource than Stackhand keeps"+harm)
+		c.alarm(op, RollbackUnfinished, "this rollback reverses more updates of the resource than Stackhand keeps"+harm)
 	}
 }
 

@@ -64,7 +64,12 @@ func (e *Engine) newSession(ref Ref, r role) *session {
 
 func (s *session) follow(ref Ref) {
 	s.ref = ref
-	s.log = s.settings.Log.With("stack", ref.Stack, "logicalId", ref.Resource, "operation", ref.ID)
+	s.log = s.logOf(ref.ID)
+}
+
+// logOf returns the logger for one of the resource's operations.
+func (s *session) logOf(operationID string) *slog.Logger {
+	return s.settings.Log.With("stack", s.ref.Stack, "logicalId", s.ref.Resource, "operation", operationID)
 }
 
 // op returns nil if the record does not have the operation.
@@ -154,7 +159,7 @@ func (s *session) applyAndWrite(ctx context.Context, t transition) error {
 		return err
 	}
 	for _, a := range effects.alarms {
-		s.alarm(a.metric, a.message)
+		telemetry.Alarm(s.logOf(a.operation), now, a.metric, a.message)
 	}
 	for _, warning := range effects.warnings {
 		s.log.Warn(warning)
@@ -193,10 +198,11 @@ func (s *session) write(ctx context.Context, now time.Time) error {
 }
 
 func (s *session) logReply(d decision) {
+	log := s.logOf(d.operation)
 	if d.reply.Status == cfn.StatusFailed {
-		telemetry.Count(s.log, s.clock.Now(), RepliedFailed, fmt.Sprintf("%s failed: %s", d.request, d.reply.Reason))
+		telemetry.Count(log, s.clock.Now(), RepliedFailed, fmt.Sprintf("%s failed: %s", d.request, d.reply.Reason))
 	} else {
-		s.log.Info(string(d.request) + " succeeded")
+		log.Info(string(d.request) + " succeeded")
 	}
 }
 

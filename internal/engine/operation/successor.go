@@ -75,6 +75,6 @@ func (c *change) discardMissedSuccessor(in *instance, fate successorFate) {
 	case !successor.Succeeded || fate.missed:
 		c.discard(in.Successor)
 	case fate.err != nil:
-		c.alarm(WorkUnfinished, "the replacement "+cmp.Or(successor.ChosenID, in.Successor)+" is left behind, unless it is the stack's resource: "+Explain(fate.err))
+		c.alarm(c.op, WorkUnfinished, "the replacement "+cmp.Or(successor.ChosenID, in.Successor)+" is left behind, unless it is the stack's resource: "+Explain(fate.err))
 	}
 }

@@ -33,7 +33,7 @@ func timePassed(c *change) error {
 	case op.Reply == nil || op.finished() || c.now.Before(op.GiveUpAt):
 		return ledger.ErrUnchanged
 	case op.state() == background:
-		c.alarm(WorkUnfinished, "background work ran out of time, and is being cleaned up: "+op.describeWait())
+		c.alarm(op, WorkUnfinished, "background work ran out of time, and is being cleaned up: "+op.describeWait())
 		c.stop(op, Expired)
 	default:
 		c.giveUp(op, op.describeWait())
@@ -129,7 +129,7 @@ func (c *change) replyWith(r Result) {
 	case op.Reply == nil:
 		c.fail(op, Explain(r.failure))
 	case op.state() == background && op.Reply.Status == cfn.StatusSuccess:
-		c.alarm(WorkUnfinished, "background work failed: "+Explain(r.failure))
+		c.alarm(op, WorkUnfinished, "background work failed: "+Explain(r.failure))
 	default:
 		c.warnings = append(c.warnings, "the work failed after the reply: "+Explain(r.failure))
 	}
@@ -155,7 +155,7 @@ func stepFailed(saved *checkpoint, cause error) transition {
 		case op.Stop == Cancelled && op.Errors >= maxCleanUpErrors:
 			c.giveUp(op, op.LastError)
 		case op.Errors == maxCleanUpErrors:
-			c.alarm(WorkUnfinished, "the operation cannot be cleaned up, and will be tried for a day: "+op.LastError)
+			c.alarm(op, WorkUnfinished, "the operation cannot be cleaned up, and will be tried for a day: "+op.LastError)
 		}
 		return nil
 	}

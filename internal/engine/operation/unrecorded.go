@@ -167,7 +167,7 @@ func unknownAttributesReason(info stack.Info, cause string) string {
 
 // sendUnrecorded sends a reply that the ledger does not hold. After a transient error, a redelivery sends it again.
 func (s *session) sendUnrecorded(ctx context.Context, d *delivery, document reply.Document) error {
-	s.logReply(decision{d.RequestType, document})
+	s.logReply(decision{s.ref.ID, d.RequestType, document})
 	for _, to := range d.replyTo {
 		err := s.retry(ctx, d, func() error { return s.put(ctx, to, document) })
 		if awserr.Retryable(err) && !s.settings.Local && s.clock.Now().Before(d.timesOut()) {

@@ -108,9 +108,9 @@ func (c *change) holdOrRefuse(d *delivery, info stack.Info) {
 	switch {
 	case late, harmless:
 	case shown:
-		c.alarm(UnverifiedRequest, "this "+string(op.Request)+" was refused: the stack asked for one, and another request has already claimed to be it")
+		c.alarm(op, UnverifiedRequest, "this "+string(op.Request)+" was refused: the stack asked for one, and another request has already claimed to be it")
 	default:
-		c.alarm(UnverifiedRequest, "this "+string(op.Request)+" was refused: "+d.evidence.Problem)
+		c.alarm(op, UnverifiedRequest, "this "+string(op.Request)+" was refused: "+d.evidence.Problem)
 	}
 	switch {
 	case op.Request == cfn.RequestDelete && c.toDelete(d.PhysicalResourceID) == "":
