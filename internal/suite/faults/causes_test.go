@@ -312,8 +312,11 @@ func (s *simulation) requestBehind(f failure) *cloudformation.Request {
 			!slices.ContainsFunc(r.Replies, func(reply cloudformation.Reply) bool { return reply.Reason != "" })
 		// An alarm is raised before its reply is saved, so the request's own success can still win that race.
 		concerned := !succeeded || r.Replies[0].At.After(f.at)
-		if f.kind == "ReplyLost" {
+		switch {
+		case f.kind == "ReplyLost":
 			concerned = f.at.After(r.Deadline.Add(-time.Minute))
+		case f.says("this resource", ": timed out after"):
+			concerned = concerned && f.at.After(r.Deadline.Add(-recoveryTime))
 		}
 		if r.Payload.StackID == f.stackID && r.Payload.LogicalResourceID == f.logicalID && !r.Sent.After(f.at) && concerned {
 			return r
