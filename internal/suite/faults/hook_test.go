@@ -112,7 +112,7 @@ func (h *hook) isRight(c hookCall) bool {
 		lost := says("Runtime.ExitError") && h.metFault(c) || says("Rate Exceeded") && h.wasDown(c.from, c.until, cloud.LambdaQuota)
 		h.tookIf(lost && h.addOns.guardMode == "Fail", guardLost)
 		return lost
-	case says("could not check", "do not show its current operation yet"): // only a revert has the hook read the events
+	case says("could not check", "not show its current operation yet"): // only a revert has the hook compare status and events
 		return c.HookStatus == "SUCCESS" && h.readLag() > 0 && (c.revert || h.lookedLikeWayBack(c))
 	case says("could not check"):
 		return c.HookStatus == "SUCCESS" && (h.metFault(c) || h.Switches.HookPayloadOffAWS && says("ExtraReplyHosts"))
