@@ -3,6 +3,7 @@ package migration
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"slices"
 	"time"
 
@@ -46,6 +47,8 @@ type Entry struct {
 	Logs []logsource.Location `json:"logs,omitempty"`
 	// Adopted is true if AlreadyApplied recorded the hash, and Stackhand never ran it.
 	Adopted bool `json:"adopted,omitempty"`
+	// Inherited is when a Create last skipped the hash. A rollback from before then must not undo it.
+	Inherited time.Time `json:"inherited,omitzero"`
 }
 
 // History returns every hash that a stack has run or is running.
@@ -173,6 +176,19 @@ func (j job) recordEnd(ctx context.Context, status Status) error {
 		e.endLogs(j.Now())
 		return true
 	})
+}
+
+// recordInherited notes that a new resource relies on the hash. It returns ledger.ErrConflict if an Undo has just begun.
+func (j job) recordInherited(ctx context.Context, hash string) error {
+	record, err := ledger.Load[Entry](ctx, j.store, j.series.key(hash))
+	if err != nil {
+		return err
+	}
+	if record.Value.Status != Applied {
+		return fmt.Errorf("skip migration %s: %w", hash, ledger.ErrConflict)
+	}
+	record.Value.Inherited = j.Started
+	return record.Save(ctx, j.store)
 }
 
 // setUndoStatus changes the status of the entry that is being undone.

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/aws/aws-lambda-go/cfn"
 	"github.com/aws/aws-sdk-go-v2/aws"
 
 	"stackhand/internal/engine/ledger"
@@ -43,7 +44,7 @@ func (j job) plan(ctx context.Context) (operation.Result, error) {
 		return operation.Result{}, err
 	}
 	if record.Value.Status == Applied {
-		return j.skip(record.Value), nil
+		return j.skipForward(ctx, record.Value)
 	}
 	if described == nil {
 		described, err = j.describe(ctx)
@@ -66,6 +67,15 @@ func (j job) plan(ctx context.Context) (operation.Result, error) {
 		return operation.Result{}, err
 	}
 	return j.begin(ctx)
+}
+
+// skipForward is skip for a deployment. Under a new logical id it supersedes nothing, so an earlier rollback that is
+// still at work in the background has to learn from the history that the hash is wanted.
+func (j job) skipForward(ctx context.Context, applied Entry) (operation.Result, error) {
+	if j.Request != cfn.RequestCreate || applied.Adopted || applied.Operation == j.ID {
+		return j.skip(applied), nil
+	}
+	return operation.Done(attributes(applied.Hash, "Skipped", applied.RunID)), j.recordInherited(ctx, applied.Hash)
 }
 
 func (j job) skip(applied Entry) operation.Result {
@@ -109,7 +119,11 @@ func (j job) begin(ctx context.Context) (operation.Result, error) {
 	}
 	// Whoever held the lock may have run this very hash.
 	if i := slices.IndexFunc(entries, func(e Entry) bool { return e.Hash == j.State.Hash && e.Status == Applied }); i >= 0 {
-		return j.skip(entries[i]), j.release(ctx, j.Operation, j.series)
+		result, err := j.skipForward(ctx, entries[i])
+		if err != nil {
+			return operation.Result{}, err
+		}
+		return result, j.release(ctx, j.Operation, j.series)
 	}
 	deadline, err := j.runDeadline()
 	if err != nil {

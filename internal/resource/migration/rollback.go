@@ -100,9 +100,14 @@ func (j job) appliedByReversedUpdates(ctx context.Context) (applied []Entry, err
 	}
 	entries, err := History(ctx, j.store, j.Stack)
 	for _, id := range j.ReversedUpdates {
-		if i := slices.IndexFunc(entries, func(e Entry) bool { return e.Operation == id && e.inEffect() }); i >= 0 {
-			applied = append(applied, entries[i])
+		i := slices.IndexFunc(entries, func(e Entry) bool { return e.Operation == id && e.inEffect() })
+		if i < 0 {
+			continue
 		}
+		if j.inheritedSince(entries[i]) {
+			break // the older hashes stay too, because this one builds on them
+		}
+		applied = append(applied, entries[i])
 	}
 	return applied, err
 }

@@ -136,6 +136,29 @@ func TestTheRollbacksDeadlineComesWhileACancelledMigrationRuns(t *testing.T) {
 	}
 }
 
+func TestABackgroundUndoSparesAHashThatARenamedResourceHasSkipped(t *testing.T) {
+	const shared = "Name: schema, Target: db,"
+	w := newWorld(t)
+	w.apply(app{hash: "a", migration: shared + "ServiceTimeout: 600,"})
+	w.Break("After", 30*time.Second)
+	stack := w.Start("app", app{hash: "b", migration: shared + undo}.String(), nil)
+	w.untilTask(2)
+	// Another stack holds the lock until the renamed resource has skipped the hash.
+	w.runs["migrate image-other"] = ecs.Run{Duration: 11 * time.Minute}
+	w.Start("other", app{hash: "other", migration: shared}.String(), nil)
+	w.Finish(stack, "UPDATE_ROLLBACK_COMPLETE")
+	w.ExpectAlarm("RollbackUnfinished", "timed out")
+	// The old resource's Delete would stop the Undo.
+	w.Lambda.Deliveries = func(_ *lambda.Function, payload []byte) []time.Duration {
+		if strings.Contains(string(payload), `"RequestType":"Delete"`) {
+			return []time.Duration{4 * time.Minute}
+		}
+		return []time.Duration{0}
+	}
+	w.result(w.apply(app{hash: "b", id: "Renamed", migration: shared}), "Skipped b")
+	w.ran("migrate image-a", "migrate image-b", "migrate image-other")
+}
+
 func TestACancelledCreateIsWaitedForBeforeItsClusterGoes(t *testing.T) {
 	w := newWorld(t)
 	w.runs["migrate image-a"] = ecs.Run{Duration: sim.Forever}

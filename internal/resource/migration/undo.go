@@ -92,8 +92,8 @@ func (j job) beginUndo(ctx context.Context) (operation.Result, error) {
 	if err != nil {
 		return operation.Result{}, err
 	}
-	// Whoever held the lock may have undone this very hash.
-	if e := record.Value; e.Operation != j.State.Undo.Operation || !e.inEffect() {
+	// Whoever held the lock may have undone this very hash, or inherited it.
+	if e := record.Value; e.Operation != j.State.Undo.Operation || !e.inEffect() || j.inheritedSince(e) {
 		if err = j.release(ctx, j.Operation, j.series); err != nil {
 			return operation.Result{}, err
 		}
@@ -102,7 +102,10 @@ func (j job) beginUndo(ctx context.Context) (operation.Result, error) {
 	if _, err = j.activateDefinition(ctx); err != nil {
 		return operation.Result{}, err
 	}
-	if err = j.setUndoStatus(ctx, Undoing); err != nil {
+	// A Create that inherits the hash does not take the lock, so this write has to fail if the entry has changed.
+	record.Value.Status = Undoing
+	record.Value.endLogs(j.Now())
+	if err = record.Save(ctx, j.store); err != nil {
 		return operation.Result{}, err
 	}
 	j.State.Previous = record.Value.Previous
@@ -111,6 +114,9 @@ func (j job) beginUndo(ctx context.Context) (operation.Result, error) {
 }
 
 func (e Entry) inEffect() bool { return e.Status == Applied || e.Status == Undoing }
+
+// inheritedSince reports whether a deployment that came after this rollback relies on the hash.
+func (j job) inheritedSince(e Entry) bool { return e.Status == Applied && e.Inherited.After(j.Started) }
 
 // activateDefinition switches to a copy of the task definition if it has been deregistered, and reports whether it has.
 func (j job) activateDefinition(ctx context.Context) (copied bool, err error) {
