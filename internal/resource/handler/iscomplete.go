@@ -103,6 +103,10 @@ func (j job) isCompleteReturned(outcome execution.Outcome) operation.Result {
 		if err := j.carryState(returned); err != nil {
 			return j.refuse("IsComplete", f, err)
 		}
+		if j.outOfTime() {
+			return operation.Failed(fmt.Errorf("IsComplete, function %s, did not return true within %s. If it only needs longer, raise TimeoutSeconds",
+				f.Name, j.timeout()))
+		}
 		return j.callAgain(j.waiting(), 0)
 	}
 	id, err := returned.physicalID(j.ChosenID)
@@ -136,12 +140,14 @@ func (j job) carryState(returned result) error {
 	return nil
 }
 
-// callAgain schedules the next call of IsComplete. The last is made just as TimeoutSeconds is over.
+func (j job) outOfTime() bool { return !j.limit().IsZero() && !j.Now().Before(j.limit()) }
+
+// callAgain schedules the next call of IsComplete. One is made just as TimeoutSeconds is over. If that call fails it is
+// repeated, because the work may be complete.
 func (j job) callAgain(waiting operation.Result, atLeast time.Duration) operation.Result {
-	limit := j.limit()
-	if !limit.IsZero() && !j.Now().Before(limit) {
-		return operation.Failed(fmt.Errorf("IsComplete, function %s, did not return true within %s. If it only needs longer, raise TimeoutSeconds",
-			j.State.IsComplete.Name, j.timeout()))
+	var limit time.Time
+	if !j.outOfTime() {
+		limit = j.limit()
 	}
 	interval := max(time.Duration(j.handlers().IntervalSeconds)*time.Second, atLeast)
 	if interval == 0 {

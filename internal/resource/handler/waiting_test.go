@@ -58,6 +58,14 @@ func TestIsCompleteOutlastsTroubleInLambda(t *testing.T) {
 	same(t, "the calls of IsComplete", 3, len(w.checks))
 }
 
+func TestTheLastCallOfIsCompleteIsRepeatedIfItFails(t *testing.T) {
+	w := newWorld(t)
+	script := []code{incomplete, incomplete, raises, complete}
+	w.isComplete = func(e event) (string, error) { return script[len(w.checks)-1](e) }
+	w.apply(app{name: "a", waits: true, settings: "TimeoutSeconds: 90, IntervalSeconds: 60"})
+	same(t, "the calls of IsComplete", 4, len(w.checks))
+}
+
 func TestWorkThatNeverCompletesFailsInTimeAndGetsItsDelete(t *testing.T) {
 	tests := map[string]struct {
 		app    app
