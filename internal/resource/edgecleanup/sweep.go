@@ -167,7 +167,7 @@ func (p *provider) search(ctx context.Context, s *sweep) error {
 		if err != nil {
 			return fmt.Errorf("read the events of stack %s: %w", stack.NameOf(s.Stack), err)
 		}
-		if s.Pages == 0 && !endsAtRest(page.StackEvents) {
+		if s.Pages == 0 && (!endsAtRest(page.StackEvents) || s.mayPredate(page.StackEvents[0], p.clock.Now())) {
 			return nil // the read was stale, or another deployment has begun
 		}
 		for _, e := range page.StackEvents {
@@ -196,6 +196,12 @@ func (p *provider) search(ctx context.Context, s *sweep) error {
 	s.Searched = true
 	s.Events = nil
 	return nil
+}
+
+// mayPredate reports whether the stack's newest event may be a stale read, from before the deployment that asked for
+// the sweep.
+func (s *sweep) mayPredate(newest types.StackEvent, now time.Time) bool {
+	return aws.ToTime(newest.Timestamp).Before(s.Requested) && now.Sub(s.Requested) < stack.LongestLag
 }
 
 // endsAtRest reports whether the newest event is the end of a stack operation.

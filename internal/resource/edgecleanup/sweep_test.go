@@ -259,3 +259,16 @@ func TestAFunctionIsDeletedThoughItsDeleteGotItsReplyWithoutTheLedger(t *testing
 	w.ExpectAlarm("RollbackUnfinished", "the rollback went on without this resource")
 	w.expectInTheEnd()
 }
+
+func TestASweepIsNotEndedByAStaleReadFromBeforeTheDeployment(t *testing.T) {
+	// One of these has the reconciler run less than a minute after the deployment began.
+	for step := range 6 {
+		w := newWorld(t, "", time.Minute)
+		w.Pass(time.Duration(step) * 30 * time.Second)
+		w.CloudFormation.StaleReads = cloudformation.StaleReads{Share: 1, MinLag: time.Minute}
+		if _, err := w.CloudFormation.DeployByChangeSet(cloudformation.Input{Name: "site", Body: []byte(w.failingEarly("one"))}); err != nil {
+			t.Fatal(err)
+		}
+		w.expectInTheEnd()
+	}
+}
