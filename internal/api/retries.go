@@ -35,7 +35,8 @@ func (s *server) listRetries(r *http.Request) (Page[Retry], error) {
 	}
 	var retries []Retry
 	for _, m := range messages {
-		if retry := retryOf(m); sc.covers(retry.StackID) {
+		// Marking a stack for expiry holds nothing up, so it is left out.
+		if retry := retryOf(m); m.Expire == "" && sc.covers(retry.StackID) {
 			retries = append(retries, retry)
 		}
 	}
@@ -44,7 +45,7 @@ func (s *server) listRetries(r *http.Request) (Page[Retry], error) {
 
 func retryOf(m retryqueue.Message) Retry {
 	failure := m.Innermost()
-	retry := Retry{ID: m.ID, Function: failure.Function(), Since: m.Sent, StackID: failure.StackID(), Replied: m.Replied()}
+	retry := Retry{ID: m.ID, Function: failure.Function(), Since: m.Sent, StackID: failure.StackID(), Replied: m.Rollback != nil}
 	retry.StackName = stack.NameOf(retry.StackID)
 	if request, ok := operation.ParseRequest(failure.RequestPayload); ok {
 		retry.LogicalID = request.LogicalResourceID

@@ -10,6 +10,7 @@ import (
 	"github.com/aws/aws-lambda-go/cfn"
 
 	"stackhand/internal/engine/reply"
+	"stackhand/internal/engine/retryqueue"
 	"stackhand/internal/engine/stack"
 	"stackhand/internal/platform/awserr"
 	"stackhand/internal/platform/clock"
@@ -66,11 +67,7 @@ func (s *session) queueExpiry(ctx context.Context, d *delivery, cause error) {
 	}
 	ctx, cancel := s.withCallTimeout(ctx)
 	defer cancel()
-	request, err := json.Marshal(d.Request)
-	if err == nil {
-		err = s.retries.SendExpiry(ctx, d.function, request)
-	}
-	if err != nil {
+	if err := s.retries.Send(ctx, retryqueue.Failure{Expire: d.StackID}); err != nil {
 		s.log.Warn("the stack was not marked for expiry", "error", Explain(err))
 	}
 }

@@ -31,12 +31,9 @@ type Failure struct {
 	// Rollback is set for a request that has had its reply, but whose work is still to be done.
 	// It is the stack as it was during the rollback.
 	Rollback *stack.Info `json:"rollback,omitempty"`
-	// ExpiryOnly is set for a Delete that was failed without the ledger. Its stack is still to be marked for expiry.
-	ExpiryOnly bool `json:"expiryOnly,omitempty"`
+	// Expire is a stack that is still to be marked for expiry. A message with it holds nothing else.
+	Expire string `json:"expire,omitempty"`
 }
-
-// Replied reports whether the event is a request that CloudFormation has had its reply to.
-func (f Failure) Replied() bool { return f.Rollback != nil || f.ExpiryOnly }
 
 // Function returns the name of the function that failed.
 func (f Failure) Function() string {
@@ -99,21 +96,13 @@ func (q *Queue) Send(ctx context.Context, f Failure) error {
 
 // SendRollback adds a rollback's request that has had its reply, so that the function's work on it is done later.
 func (q *Queue) SendRollback(ctx context.Context, function string, request json.RawMessage, rollback stack.Info) error {
-	return q.sendReplied(ctx, function, Failure{RequestPayload: request, Rollback: &rollback})
-}
-
-// SendExpiry adds a Delete that was failed, so that its stack is marked for expiry later.
-func (q *Queue) SendExpiry(ctx context.Context, function string, request json.RawMessage) error {
-	return q.sendReplied(ctx, function, Failure{RequestPayload: request, ExpiryOnly: true})
-}
-
-func (q *Queue) sendReplied(ctx context.Context, function string, f Failure) error {
-	home, err := arn.Parse(f.StackID())
+	home, err := arn.Parse(rollback.ID)
 	if err != nil {
-		return fmt.Errorf("queue a request of stack %s: %w", f.StackID(), err)
+		return fmt.Errorf("queue the rollback of stack %s: %w", rollback.ID, err)
 	}
 	home.Service = "lambda"
 	home.Resource = "function:" + function
+	f := Failure{RequestPayload: request, Rollback: &rollback}
 	f.RequestContext.FunctionARN = home.String()
 	return q.Send(ctx, f)
 }

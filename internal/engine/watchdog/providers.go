@@ -9,7 +9,8 @@ import (
 // obeys whichever function a request is recorded under, so no other may be named.
 var (
 	providers = []string{"actions", "concurrency", "edgecleanup", "handler", "ipset", "migration"}
-	// ruleTargets are those of them that EventBridge's rules invoke too.
+	// ruleTargets are those of them whose events from EventBridge are worth a retry. The concurrency function hears of
+	// every function's update in the account, and its check only warns, so those events would just fill the queue.
 	ruleTargets = []string{"actions", "edgecleanup"}
 )
 

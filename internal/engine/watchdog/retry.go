@@ -11,6 +11,7 @@ import (
 	lambdaapi "github.com/aws/aws-sdk-go-v2/service/lambda"
 
 	"stackhand/internal/engine/operation"
+	"stackhand/internal/engine/retention"
 	"stackhand/internal/engine/retryqueue"
 	"stackhand/internal/platform/awserr"
 	"stackhand/internal/platform/clock"
@@ -26,6 +27,7 @@ const (
 	hideFor = 30 * time.Second
 	// redeliveryTimeout keeps one function that hangs from using up the run.
 	redeliveryTimeout = 5 * time.Second
+	expiryTimeout     = 2500 * time.Millisecond
 	// batchSize and batchBytes bound the messages that are held in memory to be put in order.
 	batchSize  = 200
 	batchBytes = 8 << 20
@@ -64,6 +66,8 @@ func sourceOf(f retryqueue.Failure) string {
 func (w *watchdog) retry(ctx context.Context, f retryqueue.Failure) error {
 	request, isRequest := operation.ParseRequest(f.RequestPayload)
 	switch {
+	case f.Expire != "":
+		return w.retryExpiry(ctx, f.Expire)
 	case f.Function() == "":
 		return errUnknownEvent
 	case sourceOf(f) == schedule.Source:
@@ -74,8 +78,6 @@ func (w *watchdog) retry(ctx context.Context, f retryqueue.Failure) error {
 		return errUnknownEvent
 	case isRequest && f.Rollback != nil:
 		return w.engine.FinishRollback(ctx, f.Function(), request, *f.Rollback)
-	case isRequest && f.ExpiryOnly:
-		return w.expireRecords(ctx, request.StackID)
 	case isRequest:
 		return w.retryRequest(ctx, f, request)
 	default:
@@ -102,6 +104,16 @@ func (w *watchdog) retryRequest(ctx context.Context, f retryqueue.Failure, reque
 		return err
 	}
 	return w.engine.ReplyUnrecorded(ctx, f.Function(), request, unrecorded.Cause)
+}
+
+// retryExpiry spends little of the run on a ledger that hangs, because requests may be waiting in a later batch.
+func (w *watchdog) retryExpiry(ctx context.Context, stackID string) error {
+	if w.expiryFailure == nil {
+		ctx, cancel := clock.WithTimeout(ctx, w.Clock, expiryTimeout)
+		defer cancel()
+		w.expiryFailure = retention.Mark(ctx, w.engine.Store, stackID, w.Clock.Now())
+	}
+	return w.expiryFailure
 }
 
 // redeliver invokes the function and waits for it, so that the event stays in the queue until it has been handled.
@@ -165,7 +177,7 @@ func mostUrgentFirst(messages []retryqueue.Message, now time.Time) []retryqueue.
 	timesOut := map[string]time.Time{}
 	for _, m := range messages {
 		request, isRequest := operation.ParseRequest(m.RequestPayload)
-		if isRequest && !m.Replied() {
+		if isRequest && m.Rollback == nil {
 			timesOut[m.ID] = request.TimesOut(now)
 			requests = append(requests, m)
 		} else {

@@ -54,6 +54,8 @@ type watchdog struct {
 	functions   *lambdaapi.Client
 	// recordingTimeout is set once an attempt to record a request has timed out in this invocation.
 	recordingTimeout error
+	// expiryFailure is set once an attempt to mark a stack for expiry has failed in this invocation.
+	expiryFailure error
 }
 
 // New returns the watchdog function's handler.
@@ -83,14 +85,14 @@ func (w *watchdog) handle(ctx context.Context, payload json.RawMessage) error {
 	case e.Function() != "":
 		// Only a message in the retry queue is trusted to say what the stack was doing.
 		e.Rollback = nil
-		e.ExpiryOnly = false
+		e.Expire = ""
 		return w.functionFailed(ctx, e.Failure)
 	case e.Source == "stackhand.operation":
 		return w.stepFailed(ctx, e)
 	case e.Source == "aws.states":
 		return w.executionEnded(ctx, e)
 	case e.Source == "aws.cloudformation":
-		return w.expireRecords(ctx, e.Detail.StackID)
+		return w.stackDeleted(ctx, e.Detail.StackID)
 	case e.Source == "aws.ecs" || e.Source == "aws.codebuild":
 		w.takeHint(ctx, payload)
 		return w.saveStoppedTask(ctx, payload)
@@ -162,8 +164,7 @@ func (w *watchdog) requestEdgeSweep(ctx context.Context, function, stackID strin
 	return edgesweep.Start(ctx, w.engine.Store, stackID, w.Clock.Now())
 }
 
-// expireRecords sets a stack's records to expire, now or once the stack is deleted.
-func (w *watchdog) expireRecords(ctx context.Context, stackID string) error {
+func (w *watchdog) stackDeleted(ctx context.Context, stackID string) error {
 	if stackID == "" {
 		return fmt.Errorf("%w: the stack event has no stack-id", errUnknownEvent)
 	}

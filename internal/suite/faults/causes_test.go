@@ -315,7 +315,7 @@ func (s *simulation) requestBehind(f failure) *cloudformation.Request {
 		switch {
 		case f.kind == "ReplyLost":
 			concerned = f.at.After(r.Deadline.Add(-time.Minute))
-		case f.says("this resource", ": timed out after"):
+		case f.kind == "RollbackUnfinished" && f.says(": timed out after"):
 			concerned = concerned && f.at.After(r.Deadline.Add(-recoveryTime))
 		}
 		if r.Payload.StackID == f.stackID && r.Payload.LogicalResourceID == f.logicalID && !r.Sent.After(f.at) && concerned {
