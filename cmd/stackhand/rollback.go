@@ -23,7 +23,7 @@ Exit codes:
   1                    you did not confirm it
   2                    the command could not do its job
   4  ROLLBACK_REFUSED  the revert would have done harm, or there is nothing to go back to
-  5  ROLLBACK_FAILED   the revert failed
+  5  ROLLBACK_FAILED   the revert or an Undo failed
   6  SUPERSEDED        a newer deployment came first, or nobody confirmed it in 15 minutes`
 
 func rollbackCommand() *cobra.Command {

@@ -38,7 +38,7 @@ Exit codes:
   2                     the command could not do its job
   3  ROLLED_BACK        an action failed, and the stack was reverted
   4  ROLLBACK_REFUSED   an action failed, and a revert would have done harm
-  5  ROLLBACK_FAILED    an action failed, and so did the revert
+  5  ROLLBACK_FAILED    an action failed, and so did the revert or an Undo
   6  SUPERSEDED         a newer deployment, or the stack's deletion, came first
   7  STACK_ROLLED_BACK  CloudFormation rolled the deployment back, as after a failed gate
   8  STACK_FAILED       CloudFormation left the stack in a failed state

@@ -38,8 +38,8 @@ var (
 	hazardFound     = rarePath("the hook found a hazard")
 	hookSawRevert   = rarePath("the hook let a revert go ahead")
 	hookSawRun      = rarePath("the hook objected to a deployment during a post-deploy run")
-	guardLost       = promiseLimit("Under `GuardMode=Fail`, a deployment or a revert is stopped if the hook is killed or cannot be invoked")
-	takenForWayBack = promiseLimit("The hook does not check a deployment that it cannot tell from a rollback or a revert")
+	guardLost       = promiseLimit("Under `GuardMode=Fail`, a deployment or a revert is stopped if the CloudFormation hook is killed or cannot be invoked")
+	takenForWayBack = promiseLimit("The CloudFormation hook does not check a deployment that it cannot tell from a rollback or a revert")
 )
 
 func newHook(s *simulation) part {
