@@ -95,6 +95,21 @@ func TestADeleteThatOutlastsAnOutageIsFinishedInTheBackground(t *testing.T) {
 	}
 }
 
+func TestAQueuedDeleteIsFinishedThoughTheNextDeploymentCreatesTheResourceAgain(t *testing.T) {
+	w := newWorld(t)
+	w.Apply("app", "Resources: {Beside: {Type: AWS::S3::Bucket}}", nil)
+	w.Break("After", 0)
+	app := w.Start("app", toy("Value: a"), nil)
+	w.Until("the rollback began", func() bool { return strings.Contains(app.Status, "ROLLBACK") })
+	w.AddOutage(cloud.Outage{Service: "dynamodb", For: 70 * time.Minute})
+	w.Finish(app, "UPDATE_ROLLBACK_COMPLETE")
+	w.ExpectAlarm("RollbackUnfinished", "the rollback went on without this resource")
+	w.WaitUntilUp("dynamodb")
+	w.Apply("app", toy("Value: b"), nil)
+	w.has(1)
+	w.did("Create a (forward)", "Create b (forward)", "Delete a (rollback)")
+}
+
 func TestARollbackIsFinishedThoughQueueingItFailsOnce(t *testing.T) {
 	for _, fault := range []cloud.Fault{cloud.Hang, cloud.CrashBefore} {
 		t.Run(string(fault), func(t *testing.T) {

@@ -32,9 +32,12 @@ func (c *change) resolve(d *delivery, info stack.Info) {
 	op.Stack = info
 	op.Unresolved = false
 	unwanted := c.whyUnwanted()
-	if unwanted == "" {
+	switch {
+	case unwanted == "":
 		c.accept(d)
 		c.adoptForDelete(d.PhysicalResourceID)
+	case c.finishesQueuedDelete(d):
+		unwanted = ""
 	}
 	switch {
 	case op.Request == cfn.RequestDelete && c.toDelete(d.PhysicalResourceID) == "":
@@ -92,6 +95,21 @@ func (c *change) whyUnwanted() string {
 		return "this Create arrived after the stack had given up on it, and was not acted on"
 	}
 	return ""
+}
+
+// finishesQueuedDelete reports whether the request is a rollback's Delete from the retry queue, which newer requests
+// have overtaken only for other instances. Nothing else would delete this one.
+//
+// An id that a handler chose does not count, because a newer request may be about to choose it again.
+func (c *change) finishesQueuedDelete(d *delivery) bool {
+	id := d.PhysicalResourceID
+	if d.knownStack == nil || c.op.Request != cfn.RequestDelete || !wasCreated(id) || c.record.Instances[id] == nil {
+		return false
+	}
+	return !slices.ContainsFunc(c.record.Operations, func(other *entry) bool {
+		newer := other != c.op && !other.Started.Before(c.op.Started)
+		return newer && (other.PhysicalID == id || other.EchoID == id)
+	})
 }
 
 // overtaken reports whether the request was sent before a newer one, or before the stack's deployment began.
