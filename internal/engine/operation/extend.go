@@ -49,17 +49,18 @@ func (h *Handle) ChainDeadline(ctx context.Context, need continuation.Need) (tim
 		return time.Time{}, fmt.Errorf("%w. %s. If the template has the chain, the assumption that GetTemplate gives the template "+
 			"that is being deployed (template-lags-update) does not hold here", err, continuation.Fix)
 	}
-	// If an outage has held up the hand-over, the links start later, and so they end later.
-	late := max(0, h.Now().Sub(h.Started)-continuation.HandOverAfter(timeout))
-	return h.Started.Add(continuation.Budget(links, timeout) + late), nil
+	return h.Started.Add(continuation.Budget(links, timeout)), nil
 }
 
 // ExtendTo is the second half of Extend. It takes what ChainDeadline returned.
 func (h *Handle) ExtendTo(deadline time.Time) {
-	if !deadline.IsZero() {
-		h.Deadline = deadline
-		h.extendedTo = deadline
+	if deadline.IsZero() {
+		return
 	}
+	// If an outage has held up the hand-over, the links start later, and so they end later.
+	late := max(0, h.Now().Sub(h.Started)-continuation.HandOverAfter(h.session.op().serviceTimeout()))
+	h.Deadline = deadline.Add(late)
+	h.extendedTo = h.Deadline
 }
 
 // countLinks reads the template, because nothing else shows before the work starts that anything will wait for it.

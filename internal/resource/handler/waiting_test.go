@@ -158,6 +158,16 @@ func TestAnOutageBeforeOnEventTakesNoneOfTimeoutSeconds(t *testing.T) {
 	w.called("Create - a forward")
 }
 
+func TestAChainEndsLaterIfAnOutageHeldUpOnEvent(t *testing.T) {
+	w := newWorld(t)
+	ready := w.AddOutage(cloud.Outage{Service: "states", For: 52 * time.Minute}).Add(53 * time.Minute)
+	w.isComplete = func(event) (string, error) {
+		return fmt.Sprintf(`{"IsComplete": %t}`, w.Now().After(ready)), nil
+	}
+	w.apply(app{name: "a", waits: true, settings: "TimeoutSeconds: 5400, IntervalSeconds: 60", extras: chain(1)})
+	w.called("Create - a forward")
+}
+
 func TestAShortChainIsRefusedBeforeOnEventIsCalled(t *testing.T) {
 	w := newWorld(t)
 	w.rollsBack(app{waits: true, settings: "TimeoutSeconds: 7200", extras: chain(1)}, "needs a chain of 2")
