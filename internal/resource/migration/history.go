@@ -47,7 +47,7 @@ type Entry struct {
 	Logs []logsource.Location `json:"logs,omitempty"`
 	// Adopted is true if AlreadyApplied recorded the hash, and Stackhand never ran it.
 	Adopted bool `json:"adopted,omitempty"`
-	// Inherited is when a Create last skipped the hash. A rollback from before then must not undo it.
+	// Inherited is when a resource last took on the hash without running it. A rollback from before then must not undo it.
 	Inherited time.Time `json:"inherited,omitzero"`
 }
 
@@ -178,7 +178,7 @@ func (j job) recordEnd(ctx context.Context, status Status) error {
 	})
 }
 
-// recordInherited notes that a new resource relies on the hash. It returns ledger.ErrConflict if an Undo has just begun.
+// recordInherited notes that a resource now relies on the hash. It returns ledger.ErrConflict if an Undo has just begun.
 func (j job) recordInherited(ctx context.Context, hash string) error {
 	record, err := ledger.Load[Entry](ctx, j.store, j.series.key(hash))
 	if err != nil {

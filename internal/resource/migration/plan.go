@@ -6,7 +6,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/aws/aws-lambda-go/cfn"
 	"github.com/aws/aws-sdk-go-v2/aws"
 
 	"stackhand/internal/engine/ledger"
@@ -69,10 +68,10 @@ func (j job) plan(ctx context.Context) (operation.Result, error) {
 	return j.begin(ctx)
 }
 
-// skipForward is skip for a deployment. Under a new logical id it supersedes nothing, so an earlier rollback that is
-// still at work in the background has to learn from the history that the hash is wanted.
+// skipForward is skip for a deployment. A resource with a new logical id supersedes nothing, so an earlier rollback that
+// is still at work in the background has to learn from the history that the hash is wanted.
 func (j job) skipForward(ctx context.Context, applied Entry) (operation.Result, error) {
-	if j.Request != cfn.RequestCreate || applied.Adopted || applied.Operation == j.ID {
+	if j.Previous["ContentHash"] == applied.Hash || applied.Adopted || applied.Operation == j.ID {
 		return j.skip(applied), nil
 	}
 	return operation.Done(attributes(applied.Hash, "Skipped", applied.RunID)), j.recordInherited(ctx, applied.Hash)

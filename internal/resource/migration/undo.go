@@ -102,7 +102,7 @@ func (j job) beginUndo(ctx context.Context) (operation.Result, error) {
 	if _, err = j.activateDefinition(ctx); err != nil {
 		return operation.Result{}, err
 	}
-	// A Create that inherits the hash does not take the lock, so this write has to fail if the entry has changed.
+	// A request that inherits the hash does not take the lock, so this write has to fail if the entry has changed.
 	record.Value.Status = Undoing
 	record.Value.endLogs(j.Now())
 	if err = record.Save(ctx, j.store); err != nil {
