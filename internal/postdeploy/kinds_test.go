@@ -114,6 +114,21 @@ func TestAStateMachineIsJudgedByItsEndAndStoppedWhenLate(t *testing.T) {
 	a.refused("4", "is Express")
 }
 
+func TestAStateMachinesErrorIsReportedThoughReadingItIsThrottled(t *testing.T) {
+	a := newApp(t, report, `{Name: suite, StateMachine: {Arn: !Ref Suite}}`)
+	a.resources = machine(`{"Type": "Fail", "Error": "Red"}`, "")
+	throttledUntil := a.Now().Add(time.Minute)
+	a.Intercept(func(c *cloud.Call) cloud.Fault {
+		if strings.Contains(string(c.Body), "ALL_DATA") && c.At.Before(throttledUntil) {
+			return cloud.Throttle
+		}
+		return cloud.NoFault
+	})
+	a.deploy("1")
+	a.Pass(5 * time.Minute)
+	a.expect(runs.Failed, "ended as FAILED Red")
+}
+
 func TestAStateMachineWithItsOwnKeyIsJudgedWithoutThatKey(t *testing.T) {
 	const encrypted = "EncryptionConfiguration: {Type: CUSTOMER_MANAGED_KMS_KEY, KmsKeyId: key}, "
 	a := newApp(t, report, `{Name: suite, StateMachine: {Arn: !Ref Suite}}`)

@@ -72,7 +72,7 @@ func (p *Performer) advanceExecution(ctx context.Context, s Step) (Progress, err
 	case err != nil:
 		return Progress{}, fmt.Errorf("look at execution %s: %w", s.Execution, err)
 	case out.Status != types.ExecutionStatusSucceeded:
-		return ended(p.executionFailure(ctx, s.Execution, out.Status))
+		return p.executionFailed(ctx, s.Execution, out.Status)
 	}
 	return ended(nil)
 }
@@ -91,14 +91,17 @@ func (p *Performer) startExecution(ctx context.Context, s Step) (Progress, error
 	return waiting(s.Deadline, "execution %s", s.executionName())
 }
 
-// executionFailure adds the error and its cause if it can. A machine may encrypt them with a key that is not ours.
-func (p *Performer) executionFailure(ctx context.Context, executionARN string, status types.ExecutionStatus) error {
+// executionFailed adds the error and its cause if it can. A machine may encrypt them with a key that is not ours.
+func (p *Performer) executionFailed(ctx context.Context, executionARN string, status types.ExecutionStatus) (Progress, error) {
 	reason := string(status)
 	out, err := p.machines.DescribeExecution(ctx, &sfn.DescribeExecutionInput{ExecutionArn: &executionARN, IncludedData: types.IncludedDataAllData})
+	if awserr.Retryable(err) {
+		return Progress{}, fmt.Errorf("read the error of execution %s: %w", executionARN, err)
+	}
 	if err == nil {
 		reason += " " + aws.ToString(out.Error) + " " + aws.ToString(out.Cause)
 	}
-	return fmt.Errorf("execution %s ended as %s", executionARN, strings.TrimSpace(reason))
+	return ended(fmt.Errorf("execution %s ended as %s", executionARN, strings.TrimSpace(reason)))
 }
 
 func (p *Performer) stopExecution(ctx context.Context, executionARN string, failure error) (Progress, error) {
