@@ -7,6 +7,7 @@ import (
 
 	"stackhand/internal/postdeploy/runs"
 	"stackhand/internal/sandbox/cloud"
+	"stackhand/internal/sandbox/cloudformation"
 	"stackhand/internal/sandbox/sim"
 	"stackhand/internal/suite"
 	"stackhand/internal/suite/suitetest"
@@ -97,4 +98,27 @@ func TestAnAbortedExecutionFailsItsGateAndStopsItsTask(t *testing.T) {
 	suitetest.Contains(t, suite.Failures(a.stack), "ended as ABORTED")
 	a.expect(runs.Failed)
 	equal(t, "prompt", a.Now().Sub(aborted) < 2*time.Minute, true)
+}
+
+func TestAGateDoesNotFailARollbackThatAStaleReadShowedAsADeployment(t *testing.T) {
+	a := newApp(t, "DependsOn: App\n    "+gate+"\n      RunOn: [Update]", smoke)
+	a.deploy("1")
+	a.in.DisableRollback = true
+	a.in.Express = true
+	a.start("bad")
+	a.Finish(a.stack, "UPDATE_FAILED")
+	a.Pass(time.Minute)
+	// This retry fails before it gets to the gate, so its status fits the rollback's request too.
+	a.Break("App", time.Minute)
+	a.start("3")
+	a.Finish(a.stack, "UPDATE_FAILED")
+	a.CloudFormation.StaleReads = cloudformation.StaleReads{Share: 1, MinLag: 30 * time.Second}
+	a.Intercept(func(c *cloud.Call) cloud.Fault {
+		if c.Action == "StartExecution" {
+			a.CloudFormation.StaleReads = cloudformation.StaleReads{}
+		}
+		return cloud.NoFault
+	})
+	a.RollbackStack(a.stack)
+	a.expect(runs.Superseded, "SKIPPED  smoke")
 }

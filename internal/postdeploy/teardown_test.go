@@ -7,8 +7,10 @@ import (
 	"time"
 
 	"stackhand/internal/postdeploy/runs"
+	"stackhand/internal/sandbox/cloud"
 	"stackhand/internal/sandbox/cloudformation"
 	"stackhand/internal/sandbox/ecs"
+	"stackhand/internal/sandbox/lambda"
 	"stackhand/internal/suite"
 	"stackhand/internal/suite/suitetest"
 )
@@ -102,6 +104,26 @@ func TestStaleReadsDoNotHideATeardown(t *testing.T) {
 			equal(t, "tasks", a.commands(), "app:2 up")
 		})
 	}
+}
+
+func TestAStaleReadOfTheGatesEarlierDeleteDoesNotHideATeardown(t *testing.T) {
+	a := newApp(t, onDelete, migrate)
+	a.deploy("1")
+	a.Lambda.Deliveries = func(*lambda.Function, []byte) []time.Duration { return []time.Duration{5 * time.Second} }
+	a.Apply("app", "Parameters: {Release: {Type: String}}\n"+targets, suitetest.Params{"Release": "1"})
+	removed := a.CloudFormation.Requests[1].Sent
+	a.deploy("1")
+	a.Lambda.Deliveries = nil
+	staleUntil := a.Now().Add(20 * time.Second)
+	a.Intercept(func(c *cloud.Call) cloud.Fault {
+		a.CloudFormation.StaleReads = cloudformation.StaleReads{}
+		if c.Action == "DescribeStackEvents" && c.At.Before(staleUntil) {
+			a.CloudFormation.StaleReads = cloudformation.StaleReads{Share: 1, MinLag: a.Now().Sub(removed) - 2*time.Second}
+		}
+		return cloud.NoFault
+	})
+	a.Destroy(a.stack)
+	equal(t, "tasks", a.commands(), "app:1 up")
 }
 
 func TestAGateThatCouldNotRunOnDeleteIsRefusedWhenItIsDeployed(t *testing.T) {

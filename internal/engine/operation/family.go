@@ -53,6 +53,21 @@ func (h *Handle) EarliestStart(ctx context.Context) (start time.Time, known bool
 	return described, shown || err != nil || !mayWait
 }
 
+// InTeardown reports whether the request, a Delete, is part of the root stack's deletion. See stack.Reader.InTeardown.
+func (h *Handle) InTeardown(ctx context.Context) (bool, error) {
+	return h.session.Stacks.InTeardown(ctx, h.Stack, h.expectedInEvents())
+}
+
+// Awaited reports whether the stack's events show that CloudFormation is still waiting for the reply.
+func (h *Handle) Awaited(ctx context.Context) (bool, error) {
+	d, err := h.session.storedDelivery(ctx)
+	if err != nil {
+		return false, err
+	}
+	evidence, err := h.session.findEvidence(ctx, d, nil)
+	return err == nil && evidence.InProgress, err
+}
+
 // resumeListing gives the step the listing of the family that an error cut short in the step before.
 func (h *Handle) resumeListing(ctx context.Context) error {
 	if h.listing == nil {

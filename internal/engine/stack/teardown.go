@@ -17,11 +17,11 @@ var ErrDeleteNotShown = errors.New("the stack's events do not show the deletion"
 // having once been complete. That leaves out a cleanup, a rollback, and a failed Create with OnFailure=DELETE.
 //
 // A status may be stale, so it goes by the events: the status that counts is the last before the resource's own event.
-func (r *Reader) InTeardown(ctx context.Context, stackID, logicalID string) (bool, error) {
-	return r.inTeardown(ctx, stackID, func(e types.StackEvent) bool { return aws.ToString(e.LogicalResourceId) == logicalID })
+func (r *Reader) InTeardown(ctx context.Context, stackID string, request Request) (bool, error) {
+	return r.inTeardown(ctx, stackID, request, func(e types.StackEvent) bool { return aws.ToString(e.LogicalResourceId) == request.LogicalID })
 }
 
-func (r *Reader) inTeardown(ctx context.Context, stackID string, isResource func(types.StackEvent) bool) (bool, error) {
+func (r *Reader) inTeardown(ctx context.Context, stackID string, request Request, isResource func(types.StackEvent) bool) (bool, error) {
 	events, err := r.EventsSinceStable(ctx, stackID, Deployment{})
 	if err != nil {
 		return false, err
@@ -34,6 +34,10 @@ func (r *Reader) inTeardown(ctx context.Context, stackID string, isResource func
 	earlier := events.list[own:]
 	status := slices.IndexFunc(earlier, isStack)
 	if status < 0 || earlier[status].ResourceStatus != types.ResourceStatusDeleteInProgress {
+		// A stale read can end in the middle of an earlier Delete of the same logical id.
+		if events.lack(request) {
+			return false, ErrDeleteNotShown
+		}
 		return false, nil
 	}
 	described, err := r.Get(ctx, stackID)
@@ -41,7 +45,7 @@ func (r *Reader) inTeardown(ctx context.Context, stackID string, isResource func
 		return false, err
 	}
 	if parentID := aws.ToString(described.ParentId); parentID != "" {
-		return r.inTeardown(ctx, parentID, isStack)
+		return r.inTeardown(ctx, parentID, Request{}, isStack)
 	}
 	return !events.StableAt.IsZero(), nil
 }

@@ -31,7 +31,7 @@ func (s *service) deleteGate(ctx context.Context, op *gateOp) (operation.Result,
 
 func (s *service) runInTeardown(ctx context.Context, op *gateOp) (operation.Result, error) {
 	if !op.State.Teardown && op.Stopping == "" {
-		teardown, err := s.stacks.InTeardown(ctx, op.Stack, op.Resource)
+		teardown, err := op.InTeardown(ctx)
 		notShown := errors.Is(err, stack.ErrDeleteNotShown)
 		if notShown && op.Now().Sub(op.Started) < min(maxEventLag, op.Deadline.Sub(op.Started)/2) {
 			return operation.Again("the stack's events to show why the gate is being deleted"), nil
