@@ -27,6 +27,7 @@ type hookCall struct {
 	stack             *suitetest.Stack
 	from, until       time.Time
 	hazardous, revert bool
+	rootStatus        string
 }
 
 const (
@@ -71,7 +72,7 @@ func (h *hook) record(st *suitetest.Stack, changeSetID string, body []byte, ask 
 	from := h.Now()
 	err := ask()
 	c := hookCall{
-		Result: h.Hooks.Results[len(h.Hooks.Results)-1], stack: st, from: from, until: h.Now(),
+		Result: h.Hooks.Results[len(h.Hooks.Results)-1], stack: st, from: from, until: h.Now(), rootStatus: st.Root().Status,
 		hazardous: bytes.Contains(body, []byte(hazardID)), revert: strings.Contains(changeSetID, stack.RevertPrefix),
 	}
 	h.calls = append(h.calls, c)
@@ -116,7 +117,7 @@ func (h *hook) isRight(c hookCall) bool {
 		return c.HookStatus == "SUCCESS" && h.readLag() > 0 && (c.revert || h.lookedLikeWayBack(c))
 	case says("could not check"):
 		return c.HookStatus == "SUCCESS" && (h.metFault(c) || h.Switches.HookPayloadOffAWS && says("ExtraReplyHosts"))
-	case c.revert:
+	case c.revert && !h.isAbandonedPlan(c):
 		h.took(hookSawRevert)
 		return c.HookStatus == "SUCCESS"
 	case says("never stops a rollback"):
@@ -130,6 +131,12 @@ func (h *hook) isRight(c hookCall) bool {
 	default:
 		return c.HookStatus == "SUCCESS"
 	}
+}
+
+// isAbandonedPlan reports whether the call is about a revert's change set that nothing will execute, because a person
+// aborted its run while it was being planned.
+func (h *hook) isAbandonedPlan(c hookCall) bool {
+	return !strings.HasSuffix(c.rootStatus, "_IN_PROGRESS") && len(h.runsDuring(c)) == 0
 }
 
 // metFault reports whether one of the guard's own calls had a fault while it ran.

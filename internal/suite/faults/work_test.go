@@ -44,6 +44,8 @@ func (s *simulation) worksIn(place string) []work {
 	return found
 }
 
+var outageTookWorkTime = promiseLimit("A long migration can run out of time if an outage holds up its task")
+
 // scriptWork has some tasks and builds fail: about one in ten, and more of those that undo a migration.
 func (s *simulation) scriptWork() {
 	duration := func() time.Duration {
@@ -58,6 +60,9 @@ func (s *simulation) scriptWork() {
 		if long {
 			run.Duration = 46*time.Minute + s.within(2*time.Minute)
 			s.expect(func(f failure) bool { return s.leftNoTimeForAHiddenTask(task, f) })
+			s.excuse(outageTookWorkTime, func(f failure) bool {
+				return f.says("task "+task.ID, "ran out of time") && s.wasDown(task.Created.Add(-recoveryTime), task.Created)
+			})
 		}
 		if long && longTaskFailed {
 			// TimeoutSeconds includes retries, and has no room for two long tasks.
