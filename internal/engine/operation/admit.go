@@ -67,7 +67,7 @@ func (s *session) admit(ctx context.Context, d *delivery) error {
 // repeatedBy returns the operation that the request repeats, or nil.
 //
 // A rollback's request from the retry queue can match an operation that was recorded just before the outage. If that
-// operation read its stack only after the rollback had ended, it did nothing. The request then counts as new.
+// operation read its stack only after the rollback had gone on, it did nothing. The request then counts as new.
 func (r *record) repeatedBy(d *delivery) (*entry, error) {
 	earlier := r.latestWith(d.fingerprint())
 	switch {
@@ -75,7 +75,7 @@ func (r *record) repeatedBy(d *delivery) (*entry, error) {
 		return earlier, nil
 	case earlier.state() == resolving:
 		return nil, fmt.Errorf("wait for operation %s to read its stack: %w", earlier.ID, ledger.ErrConflict)
-	case earlier.finished() && earlier.Stack.Phase != stack.Rollback:
+	case earlier.finished() && (earlier.Stack.Phase != stack.Rollback || earlier.Refused):
 		return nil, nil
 	}
 	return earlier, nil

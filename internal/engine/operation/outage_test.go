@@ -309,24 +309,39 @@ func TestARollbackGoesOnWithoutAnExecutionThoughOneReadOfItsStackHangs(t *testin
 }
 
 func TestARollbackThatWasRecordedButNotResolvedBeforeAnOutageIsFinished(t *testing.T) {
-	// The longer outage of Step Functions has the retry queue drained before the operation reads its stack.
-	for _, statesDown := range []time.Duration{time.Minute, 30 * time.Minute} {
-		w := newWorld(t)
-		app := w.Start("app", toy("Value: a, ServiceTimeout: 900"), nil)
-		w.Break("After", time.Minute)
-		w.Until("the rollback began", func() bool { return app.Status == "ROLLBACK_IN_PROGRESS" })
-		w.AddOutage(cloud.Outage{Service: "cloudformation", For: time.Minute})
-		w.AddOutage(cloud.Outage{Service: cloud.StateTransitions, For: statesDown})
-		w.Pass(20 * time.Second)
-		w.AddOutage(cloud.Outage{Service: "dynamodb", For: 20 * time.Minute})
-		if err := w.CloudFormation.Send(w.request(1)); err != nil {
-			t.Fatal(err)
-		}
-		w.Finish(app, "ROLLBACK_COMPLETE")
-		w.Settle(2 * time.Hour)
-		w.ExpectAlarm("RollbackUnfinished", "went on without this resource")
-		// The recorded operation knows nothing of the reply that was sent without the ledger. CloudFormation uses the first.
-		w.Tolerate(suitetest.Contradicted, w.request(1).Payload.RequestID)
-		w.did("Create a (forward)", "Delete a (rollback)")
+	tests := map[string]struct {
+		verifyRequests            string
+		statesDown, rollbackLasts time.Duration
+	}{
+		"the operation reads its stack first":           {"Report", time.Minute, 0},
+		"the retry queue is drained first":              {"Report", 30 * time.Minute, 0},
+		"the operation is refused during that rollback": {"Enforce", time.Minute, time.Hour},
+	}
+	for name, test := range tests {
+		t.Run(name, func(t *testing.T) {
+			w := newWorld(t, suite.Options{Parameters: map[string]string{"VerifyRequests": test.verifyRequests}})
+			w.CloudFormation.Trouble = func(action string, r *cloud.Resource) error {
+				if action == "DELETE" && r.LogicalID == "Beside" {
+					w.Pass(test.rollbackLasts)
+				}
+				return nil
+			}
+			app := w.Start("app", toy("Value: a, ServiceTimeout: 900"), nil)
+			w.Break("After", time.Minute)
+			w.Until("the rollback began", func() bool { return app.Status == "ROLLBACK_IN_PROGRESS" })
+			w.AddOutage(cloud.Outage{Service: "cloudformation", For: time.Minute})
+			w.AddOutage(cloud.Outage{Service: cloud.StateTransitions, For: test.statesDown})
+			w.Pass(20 * time.Second)
+			w.AddOutage(cloud.Outage{Service: "dynamodb", For: 20 * time.Minute})
+			if err := w.CloudFormation.Send(w.request(1)); err != nil {
+				t.Fatal(err)
+			}
+			w.Finish(app, "ROLLBACK_COMPLETE")
+			w.Settle(2 * time.Hour)
+			w.ExpectAlarm("RollbackUnfinished", "went on without this resource")
+			// The recorded operation knows nothing of the reply that was sent without the ledger. CloudFormation uses the first.
+			w.Tolerate(suitetest.Contradicted, w.request(1).Payload.RequestID)
+			w.did("Create a (forward)", "Delete a (rollback)")
+		})
 	}
 }
