@@ -278,3 +278,15 @@ func TestManyRequestsThatTimeOutTogetherAllGetAReplyWhileTheLedgerHangs(t *testi
 	w.ExpectAlarm("RollbackUnfinished", "the rollback went on without this resource")
 	w.has(0)
 }
+
+func TestACancelledUpdateThatCannotBeRecordedIsNotSaidToStopTheRollback(t *testing.T) {
+	w := newWorld(t)
+	w.Apply("app", toy("Value: a"), nil)
+	w.AddOutage(cloud.Outage{Service: "dynamodb", For: 15 * time.Minute})
+	w.Break("Beside", 30*time.Second)
+	w.RollsBack("app", toy("Value: b, ServiceTimeout: 900"), nil)
+	suitetest.Contains(t, w.request(1).Replies[0].Reason, "DynamoDB GetItem")
+	if w.Settle(time.Hour); strings.Contains(strings.Join(w.Logs.All(), "\n"), "RollbackUnfinished") {
+		t.Error("the alarm was raised")
+	}
+}

@@ -138,12 +138,25 @@ func (s *session) lastResort(ctx context.Context, d *delivery, cause error) (rep
 	case err != nil || info.Phase != stack.Rollback || cancelled:
 		return d.document(cfn.StatusFailed, "Stackhand could not take on the request, and did nothing: "+reason+". Deploy again"), nil
 	case d.RequestType != cfn.RequestDelete && s.types.hasAttributes(d.ResourceType, d.function):
-		s.alarm(RollbackUnfinished, "the rollback was stopped, because the resource's attributes are not known: "+reason)
+		s.alarmOfRollback(ctx, d, "the rollback was stopped, because the resource's attributes are not known: "+reason)
 		return d.document(cfn.StatusFailed, unknownAttributesReason(info, reason)), nil
 	default:
-		s.alarm(RollbackUnfinished, "the rollback went on without this resource: "+reason)
+		s.alarmOfRollback(ctx, d, "the rollback went on without this resource: "+reason)
 		return d.document(cfn.StatusSuccess, unfinishedRollback+reason), &info
 	}
+}
+
+// alarmOfRollback raises RollbackUnfinished, unless the request is an Update that the rollback has cancelled. The reply
+// comes first, so it asks only if there is time to spare.
+func (s *session) alarmOfRollback(ctx context.Context, d *delivery, message string) {
+	if clock.Earliest(s.invocationEnd(ctx), d.timesOut()).Sub(s.clock.Now()) >= 3*callTimeout {
+		ctx, cancel := s.withCallTimeout(ctx)
+		defer cancel()
+		if abandoned, _ := s.wasAbandoned(ctx, d); abandoned {
+			return
+		}
+	}
+	s.alarm(RollbackUnfinished, message)
 }
 
 // worthReadingAgain is for the last read of a stack before a reply. Without the status a rollback would be failed, so
