@@ -70,6 +70,8 @@ type verification struct {
 	Event string `json:"event,omitempty"`
 	// Refused is true if no event did.
 	Refused bool `json:"refused,omitempty"`
+	// OutOfOrder is true for a rollback's Delete that was recorded after newer requests.
+	OutOfOrder bool `json:"outOfOrder,omitempty"`
 	// RefusedProperties is the digest of the properties of an Update that the stack did send, but that is refused or
 	// about to be.
 	RefusedProperties string `json:"refusedProperties,omitempty"`

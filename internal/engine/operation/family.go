@@ -55,7 +55,7 @@ func (h *Handle) EarliestStart(ctx context.Context) (start time.Time, known bool
 
 // InTeardown reports whether the request, a Delete, is part of the root stack's deletion. See stack.Reader.InTeardown.
 func (h *Handle) InTeardown(ctx context.Context) (bool, error) {
-	return h.session.Stacks.InTeardown(ctx, h.Stack, h.expectedInEvents())
+	return h.session.Stacks.InTeardown(ctx, h.Stack, h.session.op().EchoID, h.expectedInEvents())
 }
 
 // Awaited reports whether the stack's events show that CloudFormation is still waiting for the reply.

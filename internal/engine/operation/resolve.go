@@ -38,6 +38,7 @@ func (c *change) resolve(d *delivery, info stack.Info) {
 		c.adoptForDelete(d.PhysicalResourceID)
 	case c.finishesQueuedDelete(d):
 		unwanted = ""
+		op.OutOfOrder = true
 	}
 	switch {
 	case op.Request == cfn.RequestDelete && c.toDelete(d.PhysicalResourceID) == "":
@@ -100,10 +101,11 @@ func (c *change) whyUnwanted() string {
 // finishesQueuedDelete reports whether the request is a rollback's Delete from the retry queue, which newer requests
 // have overtaken only for other instances. Nothing else would delete this one.
 //
-// An id that a handler chose does not count, because a newer request may be about to choose it again.
+// A handler's resource does not count, because the handler may be about to choose its id again for a newer request.
 func (c *change) finishesQueuedDelete(d *delivery) bool {
 	id := d.PhysicalResourceID
-	if d.knownStack == nil || c.op.Request != cfn.RequestDelete || !wasCreated(id) || c.record.Instances[id] == nil {
+	queuedDelete := d.knownStack != nil && c.op.Request == cfn.RequestDelete
+	if !queuedDelete || !wasCreated(id) || c.record.Instances[id] == nil || c.types.servedByHandlers(c.op.Type, c.op.Function) {
 		return false
 	}
 	return !slices.ContainsFunc(c.record.Operations, func(other *entry) bool {

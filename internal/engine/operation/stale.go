@@ -141,7 +141,7 @@ func (c *change) retriesFailure(d *delivery, in *instance) bool {
 
 func (c *change) lastRequestFailed() bool {
 	for _, earlier := range slices.Backward(c.record.Operations) {
-		if earlier != c.op && earlier.Reply != nil && !earlier.unrequested() && earlier.counts() {
+		if earlier != c.op && earlier.Reply != nil && !earlier.unrequested() && !earlier.OutOfOrder && earlier.counts() {
 			return earlier.Reply.Status == cfn.StatusFailed
 		}
 	}

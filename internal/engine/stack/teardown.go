@@ -17,8 +17,10 @@ var ErrDeleteNotShown = errors.New("the stack's events do not show the deletion"
 // having once been complete. That leaves out a cleanup, a rollback, and a failed Create with OnFailure=DELETE.
 //
 // A status may be stale, so it goes by the events: the status that counts is the last before the resource's own event.
-func (r *Reader) InTeardown(ctx context.Context, stackID string, request Request) (bool, error) {
-	return r.inTeardown(ctx, stackID, request, func(e types.StackEvent) bool { return aws.ToString(e.LogicalResourceId) == request.LogicalID })
+func (r *Reader) InTeardown(ctx context.Context, stackID, physicalID string, request Request) (bool, error) {
+	return r.inTeardown(ctx, stackID, request, func(e types.StackEvent) bool {
+		return aws.ToString(e.LogicalResourceId) == request.LogicalID && aws.ToString(e.PhysicalResourceId) == physicalID
+	})
 }
 
 func (r *Reader) inTeardown(ctx context.Context, stackID string, request Request, isResource func(types.StackEvent) bool) (bool, error) {

@@ -109,7 +109,7 @@ func (j *job) servesRollback(ctx context.Context, op *gateOp) (bool, error) {
 		return false, nil
 	}
 	info, err := j.stacks.Describe(ctx, op.Stack)
-	if err != nil || info.Phase != stack.Rollback {
+	if err != nil || info.Phase != stack.Rollback || j.predatesGate(info.Status, info.Deployment) {
 		return false, err
 	}
 	return op.Awaited(ctx)

@@ -229,7 +229,9 @@ func (j *job) target(o ownership, function, qualifier string, current int32) int
 	case own == nil || !s.setByStackhand(current) || j.State.Template.setsNatively(function, qualifier):
 		return current
 	}
-	if before, drifted := j.driftToRestore(settingKey(function, qualifier)); drifted {
+	// A Delete that is finished in the background may find that a later deployment has set a value since.
+	overwritten := j.Replied && own.Value != nil && own != s.lastApplied(holder{})
+	if before, drifted := j.driftToRestore(settingKey(function, qualifier)); drifted && !overwritten {
 		return before
 	}
 	return s.fallback(j.holder)

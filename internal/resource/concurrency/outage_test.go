@@ -104,3 +104,20 @@ func TestARollbackThatIsDeniedTheLedgerIsFinishedInTheBackground(t *testing.T) {
 	w.expect(limits{})
 	w.expectNoRecords()
 }
+
+func TestALateDeleteDoesNotPutBackAManualValueOverANewerDeployments(t *testing.T) {
+	w := newWorld(t)
+	w.share("a")
+	w.Apply("other", stackOf(resource("Limits", limits{"a": 5})), nil)
+	w.set(limits{"a": 3})
+	w.Apply("app", "Resources: {Topic: {Type: AWS::SNS::Topic}}", nil)
+	stack := w.Start("app", stackOf(resource("Limits", limits{"a": 10}), w.failing("Limits")), nil)
+	w.Until("the rollback began", func() bool { return strings.Contains(stack.Status, "ROLLBACK") })
+	w.AddOutage(cloud.Outage{Service: "dynamodb", For: 70 * time.Minute})
+	w.Finish(stack, "UPDATE_ROLLBACK_COMPLETE")
+	w.ExpectAlarm("RollbackUnfinished", "the rollback went on without this resource")
+	w.WaitUntilUp("dynamodb")
+	w.Apply("app", stackOf(resource("Limits", limits{"a": 20})), nil)
+	w.Settle(time.Hour)
+	w.expect(limits{"a": 20})
+}
