@@ -50,6 +50,10 @@ func (s *Service) updateStack(st *Stack, in Input) error {
 	if err != nil {
 		return err
 	}
+	// A macro takes time, in which another update may have begun.
+	if err = checkUpdatable(st); err != nil {
+		return err
+	}
 	if !st.paused() && st.isAt(d) {
 		return ErrNoUpdates
 	}

@@ -68,8 +68,8 @@ func (s *simulation) attempt(plan *stackPlan, in cloudformation.Input) {
 		start = s.CloudFormation.DeployByChangeSet
 	}
 	stack, err := s.submit(plan, in, start)
-	if err != nil && byChangeSet && plan.exists() {
-		// A revert began while the change set was planned.
+	if err != nil && plan.exists() && (byChangeSet || strings.Contains(err.Error(), "_IN_PROGRESS state")) {
+		// A revert began while the change set was planned, or the macro ran.
 		s.repair(plan)
 		stack, err = s.submit(plan, in, s.CloudFormation.Deploy)
 	}
