@@ -33,6 +33,8 @@ type failure struct {
 	request            *cloudformation.Request
 	// service is the ARN of the ECS service that a drain's alarm is about.
 	service string
+	// unrecorded is true for an alarm that names no operation.
+	unrecorded bool
 }
 
 const (
@@ -93,6 +95,7 @@ var (
 	startUnknown     = promiseLimit("Whether a task ran is unknown if `RunTask` gets no response, and an outage covers the next hour")
 	deletionUnheard  = promiseLimit("A deleted stack's records do not expire if the event is lost, and no resource got a Delete")
 	secondReply      = promiseLimit("A request can get a second, different reply if the ledger cannot be reached in its last ten minutes")
+	queuedForHours   = promiseLimit("Outages that keep an event in the retry queue for two hours raise an alarm")
 	lostCall         = promiseLimit("The result of a user's function is unknown if Lambda fails during the call")
 )
 
@@ -128,6 +131,11 @@ func (s *simulation) addCommonCauses() {
 		})
 	})
 	s.excuse(startUnknown, s.lostItsRunTask)
+	s.excuse(queuedForHours, func(f failure) bool {
+		queued := f.at.Add(-2 * time.Hour)
+		return f.kind == "WorkUnfinished" && f.says("waited in the retry queue for hours") &&
+			s.wasDown(queued, queued) && s.wasDown(f.at.Add(-recoveryTime), f.at)
+	})
 }
 
 // lostItsCall reports whether the failure says that a function's result is unknown, and Lambda may have lost a call meanwhile.
@@ -274,8 +282,8 @@ func (s *simulation) failedResources() []failure {
 
 // alarmLine is a log line with an embedded metric.
 type alarmLine struct {
-	Msg, Stack, LogicalID, Service string
-	AWS                            struct {
+	Msg, Stack, LogicalID, Service, Operation string
+	AWS                                       struct {
 		Timestamp         int64
 		CloudWatchMetrics []struct{ Metrics []struct{ Name string } }
 	} `json:"_aws"`
@@ -290,7 +298,7 @@ func (s *simulation) alarms() []failure {
 		}
 		f := failure{
 			kind: line.AWS.CloudWatchMetrics[0].Metrics[0].Name, reason: line.Msg, at: time.UnixMilli(line.AWS.Timestamp).UTC(),
-			stackID: line.Stack, logicalID: line.LogicalID, service: line.Service,
+			stackID: line.Stack, logicalID: line.LogicalID, service: line.Service, unrecorded: line.Operation == "",
 		}
 		if s.Install.Resource(f.kind+"Alarm") == nil {
 			continue
@@ -315,6 +323,8 @@ func (s *simulation) requestBehind(f failure) *cloudformation.Request {
 		switch {
 		case f.kind == "ReplyLost":
 			concerned = f.at.After(r.Deadline.Add(-time.Minute))
+		case f.kind == "RollbackUnfinished" && f.unrecorded:
+			concerned = f.at.After(r.Deadline.Add(-recoveryTime)) && f.at.Before(r.Deadline)
 		case f.kind == "RollbackUnfinished" && f.says(": timed out after"):
 			concerned = concerned && f.at.After(r.Deadline.Add(-recoveryTime))
 		}
