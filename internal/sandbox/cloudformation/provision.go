@@ -92,6 +92,7 @@ func (s *Service) restore(st *Stack, id string) {
 		st.update.discarded = append(st.update.discarded, replacement)
 		if s.account.Switches.ReplacedResourceUpdatedBack && isCustom(original.Type) {
 			original.Properties = replacement.Properties
+			original.masked = replacement.masked
 		}
 	}
 	st.resources[id] = original
