@@ -31,15 +31,7 @@ func (c *change) resolve(d *delivery, info stack.Info) {
 	}
 	op.Stack = info
 	op.Unresolved = false
-	unwanted := c.whyUnwanted()
-	switch {
-	case unwanted == "":
-		c.accept(d)
-		c.adoptForDelete(d.PhysicalResourceID)
-	case c.finishesQueuedDelete(d):
-		unwanted = ""
-		op.OutOfOrder = true
-	}
+	unwanted := c.acceptIfWanted(d)
 	switch {
 	case op.Request == cfn.RequestDelete && c.toDelete(d.PhysicalResourceID) == "":
 		c.decide(op, cfn.StatusSuccess, "", nil)
@@ -72,6 +64,20 @@ func (c *change) resolve(d *delivery, info stack.Info) {
 	}
 	c.accepted = d
 	c.supersedeOlder(op)
+}
+
+// acceptIfWanted returns why the request is not to be acted on, or "".
+func (c *change) acceptIfWanted(d *delivery) string {
+	unwanted := c.whyUnwanted()
+	switch {
+	case unwanted == "":
+		c.accept(d)
+		c.adoptForDelete(d.PhysicalResourceID)
+	case c.finishesQueuedDelete(d):
+		c.op.OutOfOrder = true
+		return ""
+	}
+	return unwanted
 }
 
 // accept makes the request the newest one for its resource.

@@ -50,7 +50,7 @@ func (c *change) looksStale(d *delivery, info stack.Info) bool {
 		return info.Phase != stack.Forward && !info.Reverting || inCleanup(info)
 	case op.Request == cfn.RequestDelete:
 		// A deployment deletes only what a failed Create has left, before it tries again.
-		return info.Phase == stack.Forward && !c.lastRequestFailed()
+		return info.Phase == stack.Forward && !c.lastRequestFailed() || info.CleanupPending
 	default:
 		return c.updateLooksStale(d, info)
 	}

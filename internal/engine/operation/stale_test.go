@@ -40,6 +40,21 @@ func TestStaleReadsChangeNoRequestsPhase(t *testing.T) {
 	}
 }
 
+func TestANestedStacksPendingCleanupIsNotTakenForTheReasonOfADelete(t *testing.T) {
+	const root = `
+Resources:
+  Child: {Type: AWS::CloudFormation::Stack, Properties: {TemplateURL: %[1]s}}
+  Last: {Type: AWS::S3::Bucket, DependsOn: Child, Properties: {Version: %[1]s}}`
+	w := newWorld(t)
+	w.CloudFormation.Templates["one"] = []byte(toy("Value: a, Key: one"))
+	w.CloudFormation.Templates["two"] = []byte(toy("Value: b, Key: two"))
+	w.Apply("app", fmt.Sprintf(root, "one"), nil)
+	w.CloudFormation.StaleReads = cloudformation.StaleReads{Share: 1, MinLag: 30 * time.Second}
+	w.Break("Last", time.Minute)
+	w.RollsBack("app", fmt.Sprintf(root, "two"), nil)
+	w.did("Create a (forward)", "Update b (forward)", "Delete b (rollback)")
+}
+
 func TestAStackThatAChangeSetCreatesMayStillReadAsInReview(t *testing.T) {
 	w := newWorld(t)
 	w.CloudFormation.StaleReads = cloudformation.StaleReads{Share: 1, MinLag: 4 * time.Second, MaxLag: 4 * time.Second}

@@ -53,6 +53,9 @@ type Info struct {
 	RollbackDisabled bool `json:"rollbackDisabled,omitempty"`
 	// RootAtRest is true if the stack is nested and in progress, but its root is not. One of the reads may be stale.
 	RootAtRest bool `json:"-"`
+	// CleanupPending is true if the stack is nested and shows its cleanup, but its root is still being updated. That
+	// cleanup has not begun, and never does if the root rolls back.
+	CleanupPending bool `json:"-"`
 	// ReversesFrom is set if a rollback may reverse earlier deployments too: it reverses all that started then or later.
 	// ReversesFromError says why that could not be found out.
 	ReversesFrom      time.Time `json:"reversesFrom,omitzero"`
@@ -182,6 +185,7 @@ func (r *Reader) Describe(ctx context.Context, stackID string) (Info, error) {
 	if info.Reverting || PhaseOf(root.StackStatus) == Rollback {
 		info.Phase = Rollback
 	}
+	info.CleanupPending = info.Phase == Cleanup && root.StackStatus == types.StackStatusUpdateInProgress
 	return info, nil
 }
 
