@@ -262,5 +262,5 @@ func TestACancelledUpdateIsNotFinishedAsIfItWereTheRollback(t *testing.T) {
 	w.Pass(11 * time.Minute)
 	w.holds(set, "192.0.2.1/32")
 	w.Finish(shop, "UPDATE_ROLLBACK_COMPLETE")
-	w.ExpectAlarm("RollbackUnfinished", "went on without this resource")
+	suitetest.Contains(t, w.CloudFormation.Requests[1].Replies[0].Reason, "rollback is unfinished")
 }
