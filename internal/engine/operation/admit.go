@@ -105,6 +105,9 @@ func (s *session) stackOf(ctx context.Context, d *delivery) (info stack.Info, er
 	if err == nil {
 		err = s.findCleanedUp(ctx, d, info)
 	}
+	if err == nil {
+		err = s.findRollbackAlone(ctx, d, info)
+	}
 	if d.knownStack != nil {
 		info = *d.knownStack
 	}

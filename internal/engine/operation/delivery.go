@@ -46,6 +46,8 @@ type delivery struct {
 	successor successorFate
 	// cleanedUp is true for a Delete that cannot be one of its instance's PendingDeletes.
 	cleanedUp bool
+	// rollsBackAlone is true for the rollback of one failed resource, whose Update was never recorded.
+	rollsBackAlone bool
 }
 
 func (e *Engine) newDelivery(r Request, function string) (*delivery, error) {

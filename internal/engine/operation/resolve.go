@@ -26,7 +26,7 @@ func (c *change) resolve(d *delivery, info stack.Info) {
 		c.schedule(Again("CloudFormation to report a status that fits this %s (it says %s)", op.Request, info.Status))
 		return
 	}
-	if !d.believeStatus && (c.isRollbackRegardless(d, info) || c.takesBackRefusedUpdate(d, info)) {
+	if !d.believeStatus && c.rollsBackDespiteStatus(d, info) {
 		info.Phase = stack.Rollback
 	}
 	op.Stack = info

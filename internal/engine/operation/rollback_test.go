@@ -9,6 +9,7 @@ import (
 	"stackhand/internal/engine/ledger"
 	"stackhand/internal/engine/operation"
 	"stackhand/internal/engine/stack"
+	"stackhand/internal/sandbox/cloud"
 	"stackhand/internal/sandbox/cloudformation"
 )
 
@@ -108,6 +109,16 @@ func TestStackhandsOwnRevertCountsAsARollback(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestTheRollbackOfOneResourceIsRecognisedAfterItsUpdateWasFailedWithoutTheLedger(t *testing.T) {
+	w := newWorld(t)
+	w.Switches.FailedCustomResourceRolledBack = true
+	w.Apply("app", toy("Value: a"), nil)
+	w.AddOutage(cloud.Outage{Service: "dynamodb", For: 70 * time.Minute})
+	app := w.Finish(w.StartWithoutRollback("app", toy("Value: b"), nil), "UPDATE_FAILED")
+	w.did("Create a (forward)", "Update a (rollback)")
+	w.Destroy(app)
 }
 
 func TestANestedStackIsInARollbackWheneverItsRootIs(t *testing.T) {

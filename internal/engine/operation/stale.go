@@ -2,6 +2,7 @@ package operation
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"slices"
 	"strings"
@@ -41,7 +42,7 @@ func (c *change) looksStale(d *delivery, info stack.Info) bool {
 		return false
 	case errors.Is(d.successor.err, stack.ErrDeleteNotShown) || errors.Is(d.successor.err, stack.ErrUpdateNotShown):
 		return true
-	case c.lastRequestFailed() && c.isRollbackRegardless(d, info):
+	case d.rollsBackAlone || c.lastRequestFailed() && c.isRollbackRegardless(d, info):
 		// With rollback disabled, CloudFormation may still roll back the one resource that failed.
 		return false
 	case info.Phase == stack.Idle || info.RootAtRest || c.hasSeenLaterDeployment(info) || c.repeatsDeployment(info):
@@ -102,6 +103,11 @@ func misreadAsEarlier(read stack.Deployment, sent time.Time, d stack.Deployment)
 	return read.Started.Before(d.Started) && sent.After(d.Started)
 }
 
+// rollsBackDespiteStatus reports whether the request is the rollback of one resource in a stack that shows a deployment.
+func (c *change) rollsBackDespiteStatus(d *delivery, info stack.Info) bool {
+	return d.rollsBackAlone || c.isRollbackRegardless(d, info) || c.takesBackRefusedUpdate(d, info)
+}
+
 // isRollbackRegardless reports whether the request has to be a rollback although the status says otherwise: it takes
 // back what this very deployment asked for.
 func (c *change) isRollbackRegardless(d *delivery, info stack.Info) bool {
@@ -131,6 +137,22 @@ func (c *change) takesBackRefusedUpdate(d *delivery, info stack.Info) bool {
 	return slices.ContainsFunc(c.record.Operations, func(earlier *entry) bool {
 		return earlier.RefusedProperties == old && !earlier.Signed.Before(began) && !earlier.Signed.After(c.op.Signed)
 	})
+}
+
+// findRollbackAlone reads the stack's events for an Update that asks for the properties which the record has already.
+// The Update before it may have been failed without the ledger, and then nothing else shows that this one reverses it.
+func (s *session) findRollbackAlone(ctx context.Context, d *delivery, info stack.Info) error {
+	d.rollsBackAlone = false
+	in := s.record.Value.instanceOf(d.PhysicalResourceID)
+	if d.RequestType != cfn.RequestUpdate || info.Phase != stack.Forward || !info.RollbackDisabled || in == nil || s.settings.Local {
+		return nil
+	}
+	if in.Properties != digestOf(d.ResourceProperties) || in.Properties == digestOf(d.OldResourceProperties) {
+		return nil
+	}
+	evidence, err := s.findEvidence(ctx, d, nil)
+	d.rollsBackAlone = err == nil && evidence.RollsBackAlone
+	return err
 }
 
 // retriesFailure reports whether an Update follows a request that failed. Old properties that the instance has never had

@@ -43,6 +43,8 @@ type Evidence struct {
 	InProgress bool
 	// Failed is true if the attempt that the first of the EventIDs began has ended without success.
 	Failed bool
+	// RollsBackAlone is true if that attempt is the rollback of this one resource, in a deployment with rollback disabled.
+	RollsBackAlone bool
 	// Partial is true if some of the properties were masked or cut off.
 	Partial bool
 	// Absent is true if no event announces such a request, with whatever properties.
@@ -178,6 +180,7 @@ func (r ProviderRequest) judge(attempts []*attempt) Evidence {
 		}
 		if len(evidence.EventIDs) == 0 {
 			evidence.Failed = !a.ended.IsZero() && a.completedAs == ""
+			evidence.RollsBackAlone = a.first.ResourceStatus == types.ResourceStatusUpdateRollbackInProgress
 		}
 		evidence.EventIDs = append(evidence.EventIDs, aws.ToString(a.first.EventId))
 		evidence.InProgress = evidence.InProgress || a.ended.IsZero()
