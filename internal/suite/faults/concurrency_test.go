@@ -3,6 +3,7 @@ package faults_test
 import (
 	"fmt"
 	"maps"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -108,8 +109,12 @@ func (p concurrency) draw(name string) (string, func(*suitetest.Stack)) {
 				"    Properties: {ServiceToken: !ImportValue stackhand-ConcurrencyToken, Functions: [%s]}\n", id, lists[i])
 		}
 	}
-	return resources, func(*suitetest.Stack) {
-		same(p.t, "the concurrency of stack "+name, want, concurrencyOf(p.World, prefix))
+	return resources, func(stack *suitetest.Stack) {
+		live := concurrencyOf(p.World, prefix)
+		keepsChange := func(id string) bool { return p.failedOnItsWayBack(stack, id) }
+		if maps.Equal(want, live) || !slices.ContainsFunc([]string{"Limits", "Caps", "MoreLimits"}, keepsChange) {
+			same(p.t, "the concurrency of stack "+name, want, live)
+		}
 	}
 }
 

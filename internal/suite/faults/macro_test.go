@@ -67,7 +67,10 @@ func (m macro) draw(string) (string, func(*suitetest.Stack)) {
 	return resources, func(stack *suitetest.Stack) {
 		worker := stack.Resource("Worker")
 		same(m.t, "the native reservation in "+stack.Name, nil, worker.Properties["ReservedConcurrentExecutions"])
-		same(m.t, "the reservation in "+stack.Name, &reserved, m.Lambda.Functions[worker.PhysicalID].Reserved)
+		live := m.Lambda.Functions[worker.PhysicalID].Reserved
+		if live == nil || *live == reserved || !m.failedOnItsWayBack(stack, "StackhandConcurrency") {
+			same(m.t, "the reservation in "+stack.Name, &reserved, live)
+		}
 		m.checkTrigger(stack)
 	}
 }

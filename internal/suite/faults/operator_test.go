@@ -181,6 +181,9 @@ var changeNotReversed = promiseLimit("A resource keeps a change if a retry repla
 // properties. CloudFormation takes a replaced resource for untouched, so it sends none when it goes back to it.
 func (s *simulation) keepsFailedChange(stack *suitetest.Stack, logicalID string) bool {
 	resource := stack.Resource(logicalID)
+	if s.failedOnItsWayBack(stack, logicalID) {
+		return true
+	}
 	for _, r := range slices.Backward(s.CloudFormation.Requests) {
 		isForIt := r.Payload.StackID == stack.ID && r.Payload.LogicalResourceID == logicalID && r.Payload.RequestType != "Delete" &&
 			len(r.Replies) > 0 && r.Replies[0].PhysicalResourceID == resource.PhysicalID
@@ -189,6 +192,25 @@ func (s *simulation) keepsFailedChange(stack *suitetest.Stack, logicalID string)
 			s.tookIf(kept, changeNotReversed)
 			return kept
 		}
+	}
+	return false
+}
+
+var retryNotRepeated = promiseLimit("A resource keeps a change if a retry back to its old properties fails, and `RollbackStack` follows")
+
+// failedOnItsWayBack reports whether the resource's latest request is an Update to its present properties that did not
+// succeed. CloudFormation has those on record, so RollbackStack sends no other.
+func (s *simulation) failedOnItsWayBack(stack *suitetest.Stack, logicalID string) bool {
+	for _, r := range slices.Backward(s.CloudFormation.Requests) {
+		if r.Payload.StackID != stack.ID || r.Payload.LogicalResourceID != logicalID || r.Payload.RequestType == "Delete" {
+			continue
+		}
+		failed := r.Abandoned || len(r.Replies) == 0 || r.Replies[0].Status != "SUCCESS"
+		resource := stack.Resource(logicalID)
+		unchanged := resource != nil && reflect.DeepEqual(r.Payload.ResourceProperties, resource.Properties)
+		kept := s.taken[rolledBackByHand] && r.Payload.RequestType == "Update" && failed && unchanged
+		s.tookIf(kept, retryNotRepeated)
+		return kept
 	}
 	return false
 }
