@@ -100,7 +100,7 @@ func TestAnAbortedExecutionFailsItsGateAndStopsItsTask(t *testing.T) {
 	equal(t, "prompt", a.Now().Sub(aborted) < 2*time.Minute, true)
 }
 
-func TestAGateDoesNotFailARollbackThatAStaleReadShowedAsADeployment(t *testing.T) {
+func TestAGateRunsNothingInARollbackThatAStaleReadShowsAsADeployment(t *testing.T) {
 	a := newApp(t, "DependsOn: App\n    "+gate+"\n      RunOn: [Update]", smoke)
 	a.deploy("1")
 	a.in.DisableRollback = true
@@ -113,12 +113,6 @@ func TestAGateDoesNotFailARollbackThatAStaleReadShowedAsADeployment(t *testing.T
 	a.start("3")
 	a.Finish(a.stack, "UPDATE_FAILED")
 	a.CloudFormation.StaleReads = cloudformation.StaleReads{Share: 1, MinLag: 30 * time.Second}
-	a.Intercept(func(c *cloud.Call) cloud.Fault {
-		if c.Action == "StartExecution" {
-			a.CloudFormation.StaleReads = cloudformation.StaleReads{}
-		}
-		return cloud.NoFault
-	})
 	a.RollbackStack(a.stack)
-	a.expect(runs.Superseded, "SKIPPED  smoke")
+	equal(t, "the verdicts", a.verdicts(), "FAILED")
 }

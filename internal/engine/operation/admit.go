@@ -106,7 +106,7 @@ func (s *session) stackOf(ctx context.Context, d *delivery) (info stack.Info, er
 		err = s.findCleanedUp(ctx, d, info)
 	}
 	if err == nil {
-		err = s.findRollbackAlone(ctx, d, info)
+		err = s.findHiddenRollback(ctx, d, info)
 	}
 	if d.knownStack != nil {
 		info = *d.knownStack

@@ -48,6 +48,8 @@ type delivery struct {
 	cleanedUp bool
 	// rollsBackAlone is true for the rollback of one failed resource, whose Update was never recorded.
 	rollsBackAlone bool
+	// mayBeRollback is true while the stack's events do not rule out that an Update comes from RollbackStack.
+	mayBeRollback bool
 }
 
 func (e *Engine) newDelivery(r Request, function string) (*delivery, error) {

@@ -58,16 +58,6 @@ func (h *Handle) InTeardown(ctx context.Context) (bool, error) {
 	return h.session.Stacks.InTeardown(ctx, h.Stack, h.session.op().EchoID, h.expectedInEvents())
 }
 
-// Awaited reports whether the stack's events show that CloudFormation is still waiting for the reply.
-func (h *Handle) Awaited(ctx context.Context) (bool, error) {
-	d, err := h.session.storedDelivery(ctx)
-	if err != nil {
-		return false, err
-	}
-	evidence, err := h.session.findEvidence(ctx, d, nil)
-	return err == nil && evidence.InProgress, err
-}
-
 // resumeListing gives the step the listing of the family that an error cut short in the step before.
 func (h *Handle) resumeListing(ctx context.Context) error {
 	if h.listing == nil {

@@ -2,7 +2,6 @@ package operation
 
 import (
 	"cmp"
-	"context"
 	"errors"
 	"slices"
 	"strings"
@@ -73,7 +72,7 @@ func (c *change) updateLooksStale(d *delivery, info stack.Info) bool {
 	wanted := digestOf(d.ResourceProperties)
 	if info.Phase == stack.Forward {
 		// A rollback asks for the current properties if its Update never got here. A deployment only does to retry a failure.
-		return wanted == in.Properties && !c.retriesFailure(d, in)
+		return wanted == in.Properties && !c.retriesFailure(d, in) || d.mayBeRollback
 	}
 	reversed := in.reversedUpdates(info, wanted, digestOf(d.OldResourceProperties))
 	// A rollback asks for what the resource had before the oldest Update that it reverses. The next deployment does not.
@@ -137,22 +136,6 @@ func (c *change) takesBackRefusedUpdate(d *delivery, info stack.Info) bool {
 	return slices.ContainsFunc(c.record.Operations, func(earlier *entry) bool {
 		return earlier.RefusedProperties == old && !earlier.Signed.Before(began) && !earlier.Signed.After(c.op.Signed)
 	})
-}
-
-// findRollbackAlone reads the stack's events for an Update that asks for the properties which the record has already.
-// The Update before it may have been failed without the ledger, and then nothing else shows that this one reverses it.
-func (s *session) findRollbackAlone(ctx context.Context, d *delivery, info stack.Info) error {
-	d.rollsBackAlone = false
-	in := s.record.Value.instanceOf(d.PhysicalResourceID)
-	if d.RequestType != cfn.RequestUpdate || info.Phase != stack.Forward || !info.RollbackDisabled || in == nil || s.settings.Local {
-		return nil
-	}
-	if in.Properties != digestOf(d.ResourceProperties) || in.Properties == digestOf(d.OldResourceProperties) {
-		return nil
-	}
-	evidence, err := s.findEvidence(ctx, d, nil)
-	d.rollsBackAlone = err == nil && evidence.RollsBackAlone
-	return err
 }
 
 // retriesFailure reports whether an Update follows a request that failed. Old properties that the instance has never had

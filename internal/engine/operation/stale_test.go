@@ -55,6 +55,32 @@ Resources:
 	w.did("Create a (forward)", "Update b (forward)", "Delete b (rollback)")
 }
 
+func TestRollbackStackIsNotTakenForARetryThatSentTheResourceNothing(t *testing.T) {
+	w := newWorld(t)
+	w.Apply("app", toy("Value: a"), nil)
+	w.Break("After", 0)
+	w.Finish(w.StartWithoutRollback("app", toy("Value: b"), nil), "UPDATE_FAILED")
+	w.Pass(time.Minute)
+	w.Break("After", time.Minute)
+	app := w.Finish(w.StartWithoutRollback("app", toy("Value: b"), nil), "UPDATE_FAILED")
+	w.CloudFormation.StaleReads = cloudformation.StaleReads{Share: 1, MinLag: 30 * time.Second}
+	w.RollbackStack(app)
+	w.did("Create a (forward)", "Update b (forward)", "Update a (rollback)")
+}
+
+func TestARetryThatGoesBackToTheOldPropertiesIsNotHeldUp(t *testing.T) {
+	w := newWorld(t)
+	w.Apply("app", toy("Value: a"), nil)
+	w.Break("After", 0)
+	w.Finish(w.StartWithoutRollback("app", toy("Value: b"), nil), "UPDATE_FAILED")
+	w.Pass(time.Minute)
+	w.Finish(w.StartWithoutRollback("app", toy("Value: a"), nil), "UPDATE_COMPLETE")
+	w.did("Create a (forward)", "Update b (forward)", "Update a (forward)")
+	if took := lag(w.request(2)); took > time.Second {
+		t.Errorf("the retry took %s", took)
+	}
+}
+
 func TestAStackThatAChangeSetCreatesMayStillReadAsInReview(t *testing.T) {
 	w := newWorld(t)
 	w.CloudFormation.StaleReads = cloudformation.StaleReads{Share: 1, MinLag: 4 * time.Second, MaxLag: 4 * time.Second}

@@ -1,6 +1,7 @@
 package stack
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -131,6 +132,24 @@ func (r Request) isShownBy(event types.StackEvent) bool {
 
 func (e Events) lack(r Request) bool {
 	return !r.SentAfter.IsZero() && !slices.ContainsFunc(e.list, r.isShownBy)
+}
+
+// MayBeRollingBack reports whether a stack that shows a deployment may have sent the request in order to reverse what
+// it asked for at that time. It is true if the events cannot be read, or do not reach the request. A root's events
+// never show a nested stack's.
+func (r *Reader) MayBeRollingBack(ctx context.Context, info Info, request Request, asked time.Time) bool {
+	root := cmp.Or(info.RootID, info.ID)
+	events, err := r.EventsSinceStable(ctx, root, Deployment{})
+	switch {
+	case err != nil:
+		return awserr.Retryable(err)
+	case !events.StableAt.Before(asked):
+		return false // no rollback goes back past a stable state
+	case info.RootID != "" || events.lack(request):
+		return true
+	}
+	status := slices.IndexFunc(events.list, isAboutStack)
+	return status >= 0 && strings.Contains(string(events.list[status].ResourceStatus), "ROLLBACK")
 }
 
 // StableBefore returns when the stack was last stable before it sent the request, or the zero time if it never was.

@@ -65,11 +65,7 @@ func (s *service) gate(ctx context.Context, op *gateOp) (operation.Result, error
 	if op.Stopping == "" {
 		op.Memory.Created = true
 	}
-	return passWithoutRun(op), nil
-}
-
-func passWithoutRun(op *gateOp) operation.Result {
-	return operation.Done(map[string]string{"RunId": cmp.Or(op.Previous["RunId"], operation.NoValue)})
+	return operation.Done(map[string]string{"RunId": cmp.Or(op.Previous["RunId"], operation.NoValue)}), nil
 }
 
 // runGate starts a run for the stack's operation, and replies with its verdict.
@@ -95,24 +91,7 @@ func (s *service) runGate(ctx context.Context, op *gateOp, kind string) (operati
 	if j.run.Verdict == runs.Succeeded {
 		op.Memory.Created = true
 	}
-	if rollback, err := j.servesRollback(ctx, op); rollback || err != nil {
-		return passWithoutRun(op), err
-	}
 	return j.gateResult(), nil
-}
-
-// servesRollback reports whether the Update is a rollback's, which a stale read showed as a deployment's. Its run has
-// found the stack rolling back, yet CloudFormation has not cancelled the request. A failure would stop the rollback.
-func (j *job) servesRollback(ctx context.Context, op *gateOp) (bool, error) {
-	foundRollback := j.Stop.Reason == operationCancelled && op.Stopping == ""
-	if !foundRollback || op.Request != cfn.RequestUpdate {
-		return false, nil
-	}
-	info, err := j.stacks.Describe(ctx, op.Stack)
-	if err != nil || info.Phase != stack.Rollback || j.predatesGate(info.Status, info.Deployment) {
-		return false, err
-	}
-	return op.Awaited(ctx)
 }
 
 func (j *job) openGate(ctx context.Context, op *gateOp, opening runs.Opening) error {
