@@ -103,6 +103,7 @@ func (s *simulation) addCommonCauses() {
 	s.expect(func(f failure) bool {
 		return f.kind == failedResource && (f.says(errBroken.Error()) || f.says("cancelled") || f.says("Replacement type updates not supported"))
 	})
+	s.expect(s.repeatsEarlierFailure)
 	s.excuse(outageAtDeadline, func(f failure) bool {
 		if f.request == nil || f.kind == noReply {
 			return false
@@ -135,6 +136,14 @@ func (s *simulation) addCommonCauses() {
 		queued := f.at.Add(-2 * time.Hour)
 		return f.kind == "WorkUnfinished" && f.says("waited in the retry queue for hours") &&
 			s.wasDown(queued, queued) && s.wasDown(f.at.Add(-recoveryTime), f.at)
+	})
+}
+
+// repeatsEarlierFailure accepts a link that is retried with rollback disabled, after a failure that is judged by itself.
+func (s *simulation) repeatsEarlierFailure(f failure) bool {
+	const repeated = "failed in an earlier deployment"
+	return f.kind == failedReply && f.says(repeated) && slices.ContainsFunc(s.failedRequests(), func(earlier failure) bool {
+		return earlier.stackID == f.stackID && earlier.logicalID == f.logicalID && !earlier.at.After(f.at) && !earlier.says(repeated)
 	})
 }
 

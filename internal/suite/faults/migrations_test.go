@@ -130,17 +130,7 @@ func (m buildMigrations) draw(string) (string, func(*suitetest.Stack)) {
 type longMigrations struct{ migrations }
 
 func newLongMigrations(s *simulation) part {
-	m := longMigrations{migrationsOn(s, longCluster)}
-	s.expect(m.repeatsEarlierFailure)
-	return m
-}
-
-// repeatsEarlierFailure accepts a link that is retried with rollback disabled, after a failure that is judged by itself.
-func (m longMigrations) repeatsEarlierFailure(f failure) bool {
-	const repeated = "failed in an earlier deployment"
-	return f.kind == failedReply && f.says(repeated) && slices.ContainsFunc(m.failedRequests(), func(earlier failure) bool {
-		return earlier.stackID == f.stackID && earlier.logicalID == f.logicalID && !earlier.at.After(f.at) && !earlier.says(repeated)
-	})
+	return longMigrations{migrationsOn(s, longCluster)}
 }
 
 func (m longMigrations) draw(name string) (string, func(*suitetest.Stack)) {
