@@ -25,19 +25,24 @@ func (s *session) findHiddenRollback(ctx context.Context, d *delivery, info stac
 		d.mayBeRollback = s.mayBeRollbackStack(ctx, d, info, in.updateFrom(wanted))
 		return nil
 	}
-	if in.accountsFor(cfn.RequestUpdate, digestOf(d.OldResourceProperties)) {
+	old := digestOf(d.OldResourceProperties)
+	if old == wanted {
 		return nil
 	}
 	// The Update before this one may have been failed without the ledger.
 	evidence, err := s.findEvidence(ctx, d, nil)
 	d.rollsBackAlone = err == nil && evidence.RollsBackAlone
+	if in.accountsFor(cfn.RequestUpdate, old) {
+		return nil // it is most likely a retry, which a throttled DescribeStackEvents must not hold up
+	}
 	return err
 }
 
 // mayBeRollbackStack reports whether the status may be a stale one, of a failed retry that sent this resource nothing.
 // Reversed is the Update that the request would reverse, or nil.
 func (s *session) mayBeRollbackStack(ctx context.Context, d *delivery, info stack.Info, reversed *update) bool {
-	if reversed == nil || reversed.SentBy.IsZero() || s.clock.Now().Sub(d.sent) >= stack.LongestLag {
+	longestWait := min(stack.LongestLag, d.deadline().Sub(d.sent)/2)
+	if reversed == nil || reversed.SentBy.IsZero() || s.clock.Now().Sub(d.sent) >= longestWait {
 		return false
 	}
 	ctx, cancel := s.withCallTimeout(ctx)

@@ -114,10 +114,11 @@ func TestStackhandsOwnRevertCountsAsARollback(t *testing.T) {
 func TestTheRollbackOfOneResourceIsRecognisedAfterItsUpdateWasFailedWithoutTheLedger(t *testing.T) {
 	w := newWorld(t)
 	w.Switches.FailedCustomResourceRolledBack = true
+	w.Apply("app", toy("Value: b"), nil)
 	w.Apply("app", toy("Value: a"), nil)
 	w.AddOutage(cloud.Outage{Service: "dynamodb", For: 70 * time.Minute})
 	app := w.Finish(w.StartWithoutRollback("app", toy("Value: b"), nil), "UPDATE_FAILED")
-	w.did("Create a (forward)", "Update a (rollback)")
+	w.did("Create b (forward)", "Update a (forward)", "Update a (rollback)")
 	w.Destroy(app)
 }
 

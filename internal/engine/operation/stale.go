@@ -49,8 +49,7 @@ func (c *change) looksStale(d *delivery, info stack.Info) bool {
 	case op.Request == cfn.RequestCreate:
 		return info.Phase != stack.Forward && !info.Reverting || inCleanup(info)
 	case op.Request == cfn.RequestDelete:
-		// A deployment deletes only what a failed Create has left, before it tries again.
-		return info.Phase == stack.Forward && !c.lastRequestFailed() || info.CleanupPending
+		return c.deleteLooksStale(info)
 	default:
 		return c.updateLooksStale(d, info)
 	}
@@ -59,6 +58,11 @@ func (c *change) looksStale(d *delivery, info stack.Info) bool {
 // inCleanup goes by the status, because the cleanup of a rollback or a revert has the phase Rollback.
 func inCleanup(info stack.Info) bool {
 	return strings.HasSuffix(string(info.Status), "_CLEANUP_IN_PROGRESS")
+}
+
+func (c *change) deleteLooksStale(info stack.Info) bool {
+	// A deployment deletes only what a failed Create has left, before it tries again.
+	return info.Phase == stack.Forward && !c.lastRequestFailed() || info.CleanupPending
 }
 
 func (c *change) updateLooksStale(d *delivery, info stack.Info) bool {
