@@ -1,6 +1,7 @@
 package faults_test
 
 import (
+	"encoding/json"
 	"regexp"
 	"slices"
 	"strconv"
@@ -54,8 +55,8 @@ func (s *simulation) mayBeForgotten(task *ecs.Task) bool {
 
 var unknownStart = regexp.MustCompile(`ECS no longer shows whether the task started by (\S+) ran`)
 
-// lostItsRunTask accepts an unknown start if RunTask had a fault, an outage lasted into the last minutes of the next
-// hour, and no event could have told of a task.
+// lostItsRunTask accepts an unknown start if RunTask or the write before it had a fault, an outage lasted into the last
+// minutes of the next hour, and no event could have told of a task.
 func (s *simulation) lostItsRunTask(f failure) bool {
 	match := unknownStart.FindStringSubmatch(f.reason)
 	if match == nil {
@@ -64,7 +65,20 @@ func (s *simulation) lostItsRunTask(f failure) bool {
 	startedBy := match[1]
 	announced := slices.ContainsFunc(s.ECS.Tasks, func(task *ecs.Task) bool { return task.StartedBy == startedBy && !s.mayBeForgotten(task) })
 	return !announced && slices.ContainsFunc(s.Calls, func(c *cloud.Call) bool {
-		unanswered := c.Action == "RunTask" && c.Fault != cloud.NoFault && strings.Contains(string(c.Body), startedBy)
+		unanswered := c.Fault != cloud.NoFault && asksForTask(c, startedBy)
 		return unanswered && s.wasDown(c.At.Add(time.Hour-recoveryTime), c.At.Add(time.Hour))
 	})
+}
+
+// asksForTask reports whether the call is the RunTask with that startedBy, or saves that one is about to be made.
+func asksForTask(c *cloud.Call, startedBy string) bool {
+	if c.Action != "PutItem" {
+		return c.Action == "RunTask" && strings.Contains(string(c.Body), startedBy)
+	}
+	var put struct {
+		Item struct{ Body struct{ B []byte } }
+	}
+	_ = json.Unmarshal(c.Body, &put) // an item that cannot be read holds no run
+	runID := strings.TrimPrefix(startedBy, "stackhand/")
+	return failure{reason: string(put.Item.Body.B)}.says(`{"id":"`+runID+`","container"`, `"requested"`)
 }
