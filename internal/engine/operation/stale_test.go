@@ -55,12 +55,17 @@ Resources:
 	w.did("Create a (forward)", "Update b (forward)", "Delete b (rollback)")
 }
 
-func TestRollbackStackIsNotTakenForARetryThatSentTheResourceNothing(t *testing.T) {
-	w := newWorld(t)
+// failUpdateWithoutRollback leaves a stack in UPDATE_FAILED, with its toy updated from a to b.
+func (w *world) failUpdateWithoutRollback() {
 	w.Apply("app", toy("Value: a"), nil)
 	w.Break("After", 0)
 	w.Finish(w.StartWithoutRollback("app", toy("Value: b"), nil), "UPDATE_FAILED")
 	w.Pass(time.Minute)
+}
+
+func TestRollbackStackIsNotTakenForARetryThatSentTheResourceNothing(t *testing.T) {
+	w := newWorld(t)
+	w.failUpdateWithoutRollback()
 	w.Break("After", time.Minute)
 	app := w.Finish(w.StartWithoutRollback("app", toy("Value: b"), nil), "UPDATE_FAILED")
 	w.CloudFormation.StaleReads = cloudformation.StaleReads{Share: 1, MinLag: 30 * time.Second}
@@ -70,10 +75,7 @@ func TestRollbackStackIsNotTakenForARetryThatSentTheResourceNothing(t *testing.T
 
 func TestARetryThatGoesBackToTheOldPropertiesIsNotHeldUp(t *testing.T) {
 	w := newWorld(t)
-	w.Apply("app", toy("Value: a"), nil)
-	w.Break("After", 0)
-	w.Finish(w.StartWithoutRollback("app", toy("Value: b"), nil), "UPDATE_FAILED")
-	w.Pass(time.Minute)
+	w.failUpdateWithoutRollback()
 	w.Finish(w.StartWithoutRollback("app", toy("Value: a"), nil), "UPDATE_COMPLETE")
 	w.did("Create a (forward)", "Update b (forward)", "Update a (forward)")
 	if took := lag(w.request(2)); took > time.Second {

@@ -75,8 +75,12 @@ func (s *session) queueExpiry(ctx context.Context, d *delivery, cause error) {
 // queueBeforeReply makes a first attempt at queueRollback, if that leaves time for the reply. After the reply the stack
 // moves on, so if this invocation then died, the next could not tell that the request was a rollback's.
 func (s *session) queueBeforeReply(ctx context.Context, d *delivery, rollback stack.Info) (queued bool) {
-	end := clock.Earliest(s.invocationEnd(ctx), d.timesOut())
-	return end.Sub(s.clock.Now()) >= 2*callTimeout && s.queueRollback(ctx, d, rollback) == nil
+	return s.timeLeftToReply(ctx, d) >= 2*callTimeout && s.queueRollback(ctx, d, rollback) == nil
+}
+
+// timeLeftToReply lasts until the invocation ends or CloudFormation stops listening, whichever comes first.
+func (s *session) timeLeftToReply(ctx context.Context, d *delivery) time.Duration {
+	return clock.Earliest(s.invocationEnd(ctx), d.timesOut()).Sub(s.clock.Now())
 }
 
 func (s *session) queueRollback(ctx context.Context, d *delivery, rollback stack.Info) error {
@@ -146,10 +150,10 @@ func (s *session) lastResort(ctx context.Context, d *delivery, cause error) (rep
 	}
 }
 
-// alarmOfRollback raises RollbackUnfinished, unless the request is an Update that the rollback has cancelled. The reply
-// comes first, so it asks only if there is time to spare.
+// alarmOfRollback raises RollbackUnfinished, unless the request is an Update that the rollback has cancelled. Finding
+// that out takes a call, which is skipped if it could make the reply late.
 func (s *session) alarmOfRollback(ctx context.Context, d *delivery, message string) {
-	if clock.Earliest(s.invocationEnd(ctx), d.timesOut()).Sub(s.clock.Now()) >= 3*callTimeout {
+	if s.timeLeftToReply(ctx, d) >= 3*callTimeout {
 		ctx, cancel := s.withCallTimeout(ctx)
 		defer cancel()
 		if abandoned, _ := s.wasAbandoned(ctx, d); abandoned {
