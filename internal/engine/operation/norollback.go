@@ -10,7 +10,7 @@ import (
 )
 
 // With rollback disabled, a rollback's Update can come while the stack's status shows a deployment, and fit that status.
-// Only the stack's events tell it from a retry.
+// Only the stack's events show whether it is a rollback or a retry.
 
 // findHiddenRollback reads the events only for an Update that asks for properties which the resource has had.
 func (s *session) findHiddenRollback(ctx context.Context, d *delivery, info stack.Info) error {
@@ -50,7 +50,7 @@ func (s *session) mayBeRollbackStack(ctx context.Context, d *delivery, info stac
 	return s.Stacks.MayBeRollingBack(ctx, info, stack.Request{LogicalID: d.LogicalResourceID, SentAfter: d.sent.Add(-stack.ClockSkew)}, reversed.SentBy)
 }
 
-// updateFrom returns the newest Update that left those properties, or nil.
+// updateFrom returns the newest Update whose old properties had that digest, or nil.
 func (in *instance) updateFrom(properties string) *update {
 	if in.LastUpdate != nil && in.LastUpdate.From == properties {
 		return in.LastUpdate

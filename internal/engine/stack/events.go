@@ -134,9 +134,9 @@ func (e Events) lack(r Request) bool {
 	return !r.SentAfter.IsZero() && !slices.ContainsFunc(e.list, r.isShownBy)
 }
 
-// MayBeRollingBack reports whether a stack that shows a deployment may have sent the request in order to reverse what
-// it asked for at that time. It is true if the events cannot be read, or do not reach the request. A root's events
-// never show a nested stack's.
+// MayBeRollingBack reports whether the request may be the rollback of an Update that was sent at the time asked, though
+// the stack's status shows a deployment. In doubt it is true: after a transient error, if the events do not have the
+// request yet, and for a nested stack, whose requests are not in its root's events.
 func (r *Reader) MayBeRollingBack(ctx context.Context, info Info, request Request, asked time.Time) bool {
 	root := cmp.Or(info.RootID, info.ID)
 	events, err := r.EventsSinceStable(ctx, root, Deployment{})

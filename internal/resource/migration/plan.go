@@ -68,8 +68,8 @@ func (j job) plan(ctx context.Context) (operation.Result, error) {
 	return j.begin(ctx)
 }
 
-// skipForward is skip for a deployment. A resource with a new logical id supersedes nothing, so an earlier rollback that
-// is still at work in the background has to learn from the history that the hash is wanted.
+// skipForward skips a hash in a deployment, and notes in the history that the resource relies on it. An earlier rollback
+// may still be about to undo that hash, and a request under a new logical id does not stop it.
 func (j job) skipForward(ctx context.Context, applied Entry) (operation.Result, error) {
 	if j.Previous["ContentHash"] == applied.Hash || applied.Adopted || applied.Operation == j.ID {
 		return j.skip(applied), nil

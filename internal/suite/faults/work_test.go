@@ -85,8 +85,8 @@ func (s *simulation) scriptWork() {
 	}
 }
 
-// leftNoTimeForAHiddenTask accepts the timeout of a rollback that waited so long for the task that ECS was still hiding
-// its Undo at the deadline.
+// leftNoTimeForAHiddenTask accepts a rollback that timed out because the long task used up most of its time, and ECS
+// then hid the Undo's task for the rest.
 func (s *simulation) leftNoTimeForAHiddenTask(long *ecs.Task, f failure) bool {
 	const hiddenFor = 10 * time.Minute
 	return s.Switches.TaskMissingLong && f.kind == "RollbackUnfinished" && slices.ContainsFunc(s.ECS.Tasks, func(undo *ecs.Task) bool {
