@@ -24,6 +24,19 @@ func (r *Runner) recall(ctx context.Context, run *TaskRun) (*types.Task, error) 
 	return nil, err
 }
 
+// giveUp ends a run whose task nothing shows. It waits instead while the event of the task's end may be stuck in the
+// retry queue, because a migration whose result is unknown runs again.
+func (r *Runner) giveUp(ctx context.Context, failure error) (Progress, error) {
+	delayed, err := stoppedtask.LastDelay(ctx, r.store)
+	if err != nil {
+		return Progress{}, err
+	}
+	if r.clock.Now().Sub(delayed) < eventDelay {
+		return waiting("the retry queue, which may hold the event of the task's end")
+	}
+	return unknown(failure)
+}
+
 func asDescribed(t stoppedtask.Task) *types.Task {
 	task := &types.Task{
 		TaskArn: &t.ARN, LastStatus: &t.LastStatus, StopCode: types.TaskStopCode(t.StopCode), StoppedReason: &t.StoppedReason,

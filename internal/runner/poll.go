@@ -56,7 +56,7 @@ func (r *Runner) pollTask(ctx context.Context, cluster string, run *TaskRun, sav
 	}
 	now := r.clock.Now()
 	if task == nil {
-		return run.missing(now)
+		return r.missing(ctx, run, now)
 	}
 	run.observe(task, now)
 	if stopped(task) {
@@ -98,7 +98,7 @@ func (run *TaskRun) countMissing(now time.Time) time.Duration {
 	return now.Sub(run.MissingSince)
 }
 
-func (run *TaskRun) missing(now time.Time) (Progress, error) {
+func (r *Runner) missing(ctx context.Context, run *TaskRun, now time.Time) (Progress, error) {
 	// A task that has never been shown is most likely running, so it is waited for while there is time.
 	limit := missingFor
 	switch {
@@ -108,7 +108,7 @@ func (run *TaskRun) missing(now time.Time) (Progress, error) {
 		limit = eventDelay
 	}
 	if run.countMissing(now) > limit {
-		return unknown(fmt.Errorf("ECS no longer shows task %s, so its result is unknown. %s", run.taskID(), checkItsWork))
+		return r.giveUp(ctx, fmt.Errorf("ECS no longer shows task %s, so its result is unknown. %s", run.taskID(), checkItsWork))
 	}
 	return waiting("ECS to show task " + run.taskID())
 }

@@ -48,7 +48,7 @@ func (r *Runner) search(ctx context.Context, cluster string, run *TaskRun) (Prog
 		return run.found(taskARN)
 	}
 	if now.Sub(run.Requested) > stoppedTaskRetention && now.Sub(run.NoneBefore) > stoppedTaskRetention {
-		return run.awaitEvent(now)
+		return r.awaitEvent(ctx, run, now)
 	}
 	if sawAll {
 		run.NoneBefore = now.Add(-missingFor)
@@ -63,11 +63,11 @@ func (r *Runner) search(ctx context.Context, cluster string, run *TaskRun) (Prog
 }
 
 // awaitEvent is for a task that ECS may have forgotten.
-func (run *TaskRun) awaitEvent(now time.Time) (Progress, error) {
+func (r *Runner) awaitEvent(ctx context.Context, run *TaskRun, now time.Time) (Progress, error) {
 	if run.countMissing(now) < eventDelay {
 		return waiting("an event to show whether a task was started")
 	}
-	return unknown(fmt.Errorf("ECS no longer shows whether the task started by %s ran. %s", run.startedBy(), checkItsWork))
+	return r.giveUp(ctx, fmt.Errorf("ECS no longer shows whether the task started by %s ran. %s", run.startedBy(), checkItsWork))
 }
 
 // find lists running and stopped tasks separately. ListTasks allows no other filter beside startedBy, and by default

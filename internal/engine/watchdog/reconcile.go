@@ -11,6 +11,7 @@ import (
 
 	"stackhand/internal/engine/operation"
 	"stackhand/internal/engine/retention"
+	"stackhand/internal/engine/stoppedtask"
 	"stackhand/internal/platform/awserr"
 	"stackhand/internal/platform/clock"
 	"stackhand/internal/platform/schedule"
@@ -32,7 +33,7 @@ func (w *watchdog) reconcile(ctx context.Context, scheduled []byte) {
 	w.runJob(ctx, "invoke the other reconcilers", 3*time.Second, func(ctx context.Context) error {
 		return w.passOn(ctx, scheduled)
 	})
-	w.runJob(ctx, "drain the retry queue", 13*time.Second, w.drainRetryQueue)
+	undrained := w.runJob(ctx, "drain the retry queue", 13*time.Second, w.drainRetryQueue)
 	interrupted := w.restartStalled(ctx)
 	w.runJob(ctx, "expire the records of deleted stacks", 4*time.Second, func(ctx context.Context) error {
 		return retention.Reconcile(ctx, w.engine.Store, w.engine.Stacks, w.Clock.Now())
@@ -40,6 +41,11 @@ func (w *watchdog) reconcile(ctx context.Context, scheduled []byte) {
 	// This may be the last run before a request times out, so one call that hangs must not cost its reply.
 	if interrupted {
 		w.restartStalled(ctx)
+	}
+	if undrained {
+		w.runJob(ctx, "record that events are delayed", 3*time.Second, func(ctx context.Context) error {
+			return stoppedtask.RecordDelay(ctx, w.engine.Store, w.Clock.Now())
+		})
 	}
 }
 

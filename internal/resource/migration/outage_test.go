@@ -125,6 +125,25 @@ func TestALateEventIsWaitedForThoughTheSearchForTheTaskBeganInTheOutage(t *testi
 	w.ran("migrate image-a", "migrate image-b")
 }
 
+func TestAnEventThatIsStuckInTheRetryQueueIsWaitedFor(t *testing.T) {
+	for name, faultsOfRunTask := range map[string]int{"the task is known": 0, "the response to RunTask is lost": 3} {
+		t.Run(name, func(t *testing.T) {
+			w := newWorld(t)
+			w.Tolerate(suitetest.Unanswered, "Migrate")
+			w.Tolerate("ReplyLost", "send the reply to")
+			w.apply(app{hash: "a"})
+			w.Settle(time.Hour)
+			w.outageFrom("ecs:RunTask", cloud.Outage{Service: "dynamodb", After: time.Millisecond, For: 70 * time.Minute})
+			w.outageFrom("ecs:RunTask", cloud.Outage{Service: "sqs", After: time.Hour, For: 50 * time.Minute})
+			w.Inject("ecs:RunTask", cloud.ResetAfter, faultsOfRunTask)
+			w.Start("app", app{hash: "b"}.String(), nil)
+			w.Pass(4 * time.Hour)
+			w.result(w.apply(app{hash: "b"}), "Skipped b")
+			w.ran("migrate image-a", "migrate image-b")
+		})
+	}
+}
+
 func (w *world) delayTaskEvents(delay time.Duration) {
 	w.Events.Delays = func(e events.Event) []time.Duration {
 		if e.Source == "aws.ecs" {
