@@ -96,6 +96,23 @@ func TestARollbackIsVettedLikeAnyRevert(t *testing.T) {
 	equal(t, "change sets left", 0, len(s.CloudFormation.ChangeSets))
 }
 
+func TestAResourceThatHasLeftTheStackAllowsARollbackNothing(t *testing.T) {
+	const retained = `  Retained:
+    Type: Custom::PostDeployActions
+    DeletionPolicy: Retain
+    Properties:
+      ServiceToken: !ImportValue stackhand-ActionsToken
+      OnFailure: Rollback
+      AllowDataLoss: true
+      Actions: [{Name: old, Function: {FunctionName: !Ref Smoke}}]
+`
+	s := newSmokeShop(t)
+	s.releases(smokeTested+retained, "1")
+	s.releases(smokeTested, "2")
+	s.releases(smokeTested+"  Uploads: {Type: AWS::S3::Bucket}\n", "3")
+	s.endRollback(s.askRollback(), runs.RollbackRefused, "could lose data", "Uploads")
+}
+
 func TestARollbackThatIsNotConfirmedInTimeChangesNothing(t *testing.T) {
 	s := newSmokeShop(t)
 	s.releases(smokeTested, "1", "2")

@@ -31,7 +31,7 @@ type rollbackWork struct {
 
 // beginRollback chooses the deployment to go back to.
 func (j *job) beginRollback(ctx context.Context, view stackView) (instruction, error) {
-	current, err := j.reverter.Capture(ctx, view.Stack)
+	current, err := j.capture(ctx, view)
 	if err != nil {
 		return instruction{}, err
 	}
@@ -51,7 +51,7 @@ func (j *job) beginRollback(ctx context.Context, view stackView) (instruction, e
 	if target == "" {
 		return j.revertFailed(ctx, view, revert.Refusal("no deployment that passed before this one is kept"))
 	}
-	if err = j.planRollback(ctx, view.record.Registered); err != nil {
+	if err = j.planRollback(ctx, view.record.RegisteredAmong(current.CustomResources)); err != nil {
 		return instruction{}, err
 	}
 	j.run.Rollback.To = target

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"stackhand/internal/engine/stack"
 	"stackhand/internal/postdeploy/revert"
 	"stackhand/internal/postdeploy/runs"
 	"stackhand/internal/postdeploy/spec"
@@ -27,8 +28,15 @@ func (j *job) snapshot(ctx context.Context) (instruction, error) {
 		if unfinished, err := j.rollbackUnfinished(ctx, view); unfinished || err != nil {
 			return j.poll(j.run.Started, "a rollback to register the earlier actions again"), err
 		}
-		taken, err := j.takeSnapshot(ctx, view)
-		if err != nil || !taken {
+		snapshot, err := j.capture(ctx, view)
+		if err != nil {
+			return instruction{}, err
+		}
+		if j.listMayLag(view, snapshot) {
+			return j.poll(j.run.Started, "the stack to list each %s", spec.PostDeployType), nil
+		}
+		saved, err := j.saveSnapshot(ctx, view, snapshot)
+		if err != nil || !saved {
 			return j.waitForUpdate(), err
 		}
 	}
@@ -65,17 +73,24 @@ func (j *job) rollbackUnfinished(ctx context.Context, view stackView) (bool, err
 	return false, nil
 }
 
-// takeSnapshot saves nothing, and returns false, if the stack changed while it was being read.
-func (j *job) takeSnapshot(ctx context.Context, view stackView) (bool, error) {
+func (j *job) capture(ctx context.Context, view stackView) (revert.Snapshot, error) {
 	snapshot, err := j.reverter.Capture(ctx, view.Stack)
 	if err != nil {
-		return false, err
+		return revert.Snapshot{}, err
 	}
 	snapshot.CustomResources, err = j.reverter.CustomResources(ctx, j.run.StackID)
-	if err != nil {
-		return false, err
-	}
-	plan, err := j.dueActions(ctx, view.record.Registered)
+	return snapshot, err
+}
+
+// listMayLag reports whether a stale read may be why the stack does not list a resource that has registered.
+func (j *job) listMayLag(view stackView, snapshot revert.Snapshot) bool {
+	allListed := len(view.record.RegisteredAmong(snapshot.CustomResources)) == len(view.record.Registered)
+	return !allListed && j.now().Sub(j.run.Started) < stack.LongestLag
+}
+
+// saveSnapshot saves nothing, and returns false, if the stack changed while it was being read.
+func (j *job) saveSnapshot(ctx context.Context, view stackView, snapshot revert.Snapshot) (bool, error) {
+	plan, err := j.dueActions(ctx, view.record.RegisteredAmong(snapshot.CustomResources))
 	if err != nil {
 		return false, err
 	}

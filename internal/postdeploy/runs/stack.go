@@ -153,6 +153,18 @@ func (s Stack) IndexOfOpen(runID string) int {
 // IsRegistered reports whether the stack has a Custom::PostDeployActions.
 func (s Stack) IsRegistered() bool { return len(s.Registered) > 0 }
 
+// RegisteredAmong returns the registrations of the resources, whose keys are logical ids. A registration outlives its
+// resource if that was retained, or if its Delete failed or still waits in the retry queue.
+func (s Stack) RegisteredAmong(resources map[string]string) map[string]Registration {
+	among := map[string]Registration{}
+	for id := range resources {
+		if registration, ok := s.Registered[id]; ok {
+			among[id] = registration
+		}
+	}
+	return among
+}
+
 // OperationOf returns Create, Update or Import for the status that completes one, and otherwise "".
 func OperationOf(status types.StackStatus) string {
 	switch status {
