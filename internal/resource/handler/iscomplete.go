@@ -20,6 +20,8 @@ const (
 	maxFailures = 3
 	// retryDelay is the least wait after one that failed.
 	retryDelay = 5 * time.Second
+	// lastCalls is how long before the request's deadline IntervalSeconds gives way to retryDelay.
+	lastCalls = 30 * time.Second
 )
 
 func (j job) waiting() operation.Result {
@@ -149,7 +151,7 @@ func (j job) callAgain(waiting operation.Result, atLeast time.Duration) operatio
 	if !j.outOfTime() {
 		limit = j.limit()
 	}
-	interval := max(time.Duration(j.handlers().IntervalSeconds)*time.Second, atLeast)
+	interval := max(j.interval(), atLeast)
 	if interval == 0 {
 		return waiting.By(limit)
 	}
@@ -158,4 +160,14 @@ func (j job) callAgain(waiting operation.Result, atLeast time.Duration) operatio
 		j.State.NextCall = clock.Earliest(j.State.NextCall, limit)
 	}
 	return waiting.After(j.State.NextCall.Sub(j.Now()))
+}
+
+// interval returns IntervalSeconds, or less if that would pass the request's deadline and so fail work that is complete.
+func (j job) interval() time.Duration {
+	interval := time.Duration(j.handlers().IntervalSeconds) * time.Second
+	left := j.Deadline.Sub(j.Now())
+	if left <= 0 {
+		return interval
+	}
+	return min(interval, max(left-lastCalls, retryDelay))
 }

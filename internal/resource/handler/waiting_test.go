@@ -66,6 +66,17 @@ func TestTheLastCallOfIsCompleteIsRepeatedIfItFails(t *testing.T) {
 	same(t, "the calls of IsComplete", 4, len(w.checks))
 }
 
+func TestALongIntervalDoesNotFailWorkThatIsCompleteByTheDeadline(t *testing.T) {
+	for _, settings := range []string{"IntervalSeconds: 1800", "IntervalSeconds: 600, TimeoutSeconds: 3600", "IntervalSeconds: 3600"} {
+		t.Run(settings, func(t *testing.T) {
+			w := newWorld(t)
+			w.isComplete = w.completeAfter(58*time.Minute + 40*time.Second)
+			w.Destroy(w.apply(app{name: "a", waits: true, settings: settings}))
+			w.called("Create - a forward", "Delete index-a a teardown")
+		})
+	}
+}
+
 func TestWorkThatNeverCompletesFailsInTimeAndGetsItsDelete(t *testing.T) {
 	tests := map[string]struct {
 		app    app
