@@ -24,7 +24,16 @@ func (r *Runner) recall(ctx context.Context, run *TaskRun) (*types.Task, error) 
 	return nil, err
 }
 
-// giveUp ends a run whose task nothing shows. It waits instead while the event of the task's end may be stuck in the
+// delayedEventError is an error and not a wait, so that whoever waits for the run knows that an outage holds it up.
+type delayedEventError struct{}
+
+func (delayedEventError) Error() string {
+	return "the event of the task's end may be in the retry queue, which could not be drained"
+}
+
+func (delayedEventError) RetryableError() bool { return true }
+
+// giveUp ends a run whose task nothing shows. It does not while the event of the task's end may be stuck in the
 // retry queue, because a migration whose result is unknown runs again.
 func (r *Runner) giveUp(ctx context.Context, failure error) (Progress, error) {
 	delayed, err := stoppedtask.LastDelay(ctx, r.store)
@@ -32,7 +41,7 @@ func (r *Runner) giveUp(ctx context.Context, failure error) (Progress, error) {
 		return Progress{}, err
 	}
 	if r.clock.Now().Sub(delayed) < eventDelay {
-		return waiting("the retry queue, which may hold the event of the task's end")
+		return Progress{}, delayedEventError{}
 	}
 	return unknown(failure)
 }

@@ -33,7 +33,12 @@ func (w *watchdog) reconcile(ctx context.Context, scheduled []byte) {
 	w.runJob(ctx, "invoke the other reconcilers", 3*time.Second, func(ctx context.Context) error {
 		return w.passOn(ctx, scheduled)
 	})
-	undrained := w.runJob(ctx, "drain the retry queue", 13*time.Second, w.drainRetryQueue)
+	drained := false
+	w.runJob(ctx, "drain the retry queue", 13*time.Second, func(ctx context.Context) error {
+		err := w.drainRetryQueue(ctx)
+		drained = err == nil && ctx.Err() == nil
+		return err
+	})
 	interrupted := w.restartStalled(ctx)
 	w.runJob(ctx, "expire the records of deleted stacks", 4*time.Second, func(ctx context.Context) error {
 		return retention.Reconcile(ctx, w.engine.Store, w.engine.Stacks, w.Clock.Now())
@@ -42,7 +47,7 @@ func (w *watchdog) reconcile(ctx context.Context, scheduled []byte) {
 	if interrupted {
 		w.restartStalled(ctx)
 	}
-	if undrained {
+	if !drained {
 		w.runJob(ctx, "record that events are delayed", 3*time.Second, func(ctx context.Context) error {
 			return stoppedtask.RecordDelay(ctx, w.engine.Store, w.Clock.Now())
 		})

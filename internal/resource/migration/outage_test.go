@@ -144,6 +144,20 @@ func TestAnEventThatIsStuckInTheRetryQueueIsWaitedFor(t *testing.T) {
 	}
 }
 
+func TestWaitingForTheRetryQueueDoesNotCountAgainstTheNextMigration(t *testing.T) {
+	w := newWorld(t)
+	w.Tolerate(suitetest.Unanswered, "Migrate")
+	w.Tolerate("ReplyLost", "send the reply to")
+	w.apply(app{hash: "a", migration: shared})
+	w.Settle(time.Hour)
+	w.outageFrom("ecs:RunTask", cloud.Outage{Service: "dynamodb", After: time.Millisecond, For: 70 * time.Minute})
+	w.outageFrom("ecs:RunTask", cloud.Outage{Service: "sqs", After: time.Hour, For: 50 * time.Minute})
+	w.Start("app", app{hash: "b", migration: shared}.String(), nil)
+	w.Pass(72 * time.Minute)
+	w.Apply("next", app{hash: "c", migration: shared}.String(), nil)
+	w.ran("migrate image-a", "migrate image-b", "migrate image-c")
+}
+
 func (w *world) delayTaskEvents(delay time.Duration) {
 	w.Events.Delays = func(e events.Event) []time.Duration {
 		if e.Source == "aws.ecs" {
