@@ -37,3 +37,14 @@ func TestTheActionsOfAResourceWhoseDeleteIsQueuedJoinNoRun(t *testing.T) {
 	a.ExpectAlarm("RollbackUnfinished", "went on without this resource")
 	equal(t, "tasks", a.commands(), "app:1 up, app:3 up")
 }
+
+func TestANewResourceThatAStaleListLeavesOutStillRunsItsActions(t *testing.T) {
+	a := newApp(t, report, migrate)
+	a.when("CREATE_COMPLETE", func() {
+		actions := a.stack.Resource("Actions")
+		actions.LogicalID = "NotListedYet" // the sandbox's list of resources never lags by itself
+		a.After(time.Minute, func() { actions.LogicalID = "Actions" })
+	})
+	a.good("1")
+	equal(t, "tasks", a.commands(), "app:1 up")
+}

@@ -40,6 +40,8 @@ type work struct {
 	Survived stack.Deployment `json:"survived,omitzero"`
 	// RollbackAwaited is when the run began to wait for a rollback that the ledger does not show.
 	RollbackAwaited time.Time `json:"rollbackAwaited,omitzero"`
+	// ListAwaited is when the run began to wait for the stack to list a resource that has registered actions.
+	ListAwaited time.Time `json:"listAwaited,omitzero"`
 	// NewestSeen is when the newest deployment that DescribeStacks has shown began. A read from before that is stale.
 	NewestSeen time.Time `json:"newestSeen,omitzero"`
 

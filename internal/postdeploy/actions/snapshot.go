@@ -84,8 +84,11 @@ func (j *job) capture(ctx context.Context, view stackView) (revert.Snapshot, err
 
 // listMayLag reports whether a stale read may be why the stack does not list a resource that has registered.
 func (j *job) listMayLag(view stackView, snapshot revert.Snapshot) bool {
-	allListed := len(view.record.RegisteredAmong(snapshot.CustomResources)) == len(view.record.Registered)
-	return !allListed && j.now().Sub(j.run.Started) < stack.LongestLag
+	if len(view.record.RegisteredAmong(snapshot.CustomResources)) == len(view.record.Registered) {
+		return false
+	}
+	j.ListAwaited = cmp.Or(j.ListAwaited, j.now())
+	return j.now().Sub(j.ListAwaited) < stack.LongestLag
 }
 
 // saveSnapshot saves nothing, and returns false, if the stack changed while it was being read.

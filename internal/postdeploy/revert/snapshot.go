@@ -80,7 +80,7 @@ func (r *Reverter) Capture(ctx context.Context, described types.Stack) (Snapshot
 	return snapshot, err
 }
 
-// CustomResources returns the value of Snapshot.CustomResources, which only a snapshot that is saved needs.
+// CustomResources returns the value of Snapshot.CustomResources. Capture leaves it out, because a fingerprint does not need it.
 func (r *Reverter) CustomResources(ctx context.Context, stackID string) (map[string]string, error) {
 	resources, err := r.reader.Resources(ctx, stackID)
 	ids := map[string]string{}
