@@ -1,6 +1,7 @@
 package postdeploy_test
 
 import (
+	"bytes"
 	"fmt"
 	"strings"
 	"testing"
@@ -9,6 +10,7 @@ import (
 	"stackhand/internal/postdeploy/runs"
 	"stackhand/internal/sandbox/cloud"
 	"stackhand/internal/sandbox/cloudformation"
+	"stackhand/internal/sandbox/lambda"
 	"stackhand/internal/suite/suitetest"
 )
 
@@ -252,4 +254,31 @@ func TestARevertsRequestIsNotResolvedWithTheStatusOfTheDeploymentBefore(t *testi
 	})
 	a.expect(runs.RolledBack)
 	equal(t, "alarms", len(a.Logs.Metrics["RollbackUnfinished"]), 0)
+}
+
+// The first event comes in the last seconds of deployment 2, and the second once deployment 3 has begun.
+func TestALateEventDoesNotHideThatTheNextDeploymentCompleted(t *testing.T) {
+	a := newApp(t, report, migrate)
+	a.in.NotificationARNs = []string{}
+	a.resources = "  Last: {Type: AWS::SQS::Queue, DependsOn: Actions, Properties: {Note: !Ref Release}}\n"
+	listener := a.Function("notification")
+	var held []byte
+	a.Lambda.Deliveries = func(f *lambda.Function, payload []byte) []time.Duration {
+		if f == listener && !bytes.Equal(payload, held) {
+			held = payload
+			return nil
+		}
+		return []time.Duration{0}
+	}
+	deliver := func() { equal(t, "the error", a.Lambda.InvokeAsync("", listener.Name, held), nil) }
+	a.deploy("1")
+	a.Pass(time.Second)
+	a.when("UPDATE_COMPLETE_CLEANUP_IN_PROGRESS", deliver)
+	a.deploy("2")
+	a.Pass(20 * time.Second)
+	a.Break("Last", time.Second)
+	a.when("UPDATE_IN_PROGRESS", deliver)
+	a.refused("3")
+	a.settle()
+	equal(t, "tasks", a.commands(), "app:2 up")
 }

@@ -143,9 +143,12 @@ func (l *Launcher) openRun(ctx context.Context, s *runs.Stack, described types.S
 	if err != nil {
 		return err
 	}
-	s.Noticed = l.clock.Now()
 	if s.Expects(described) {
+		s.Noticed = l.clock.Now()
 		s.Pending = nil
+	} else {
+		// The newer deployment may complete in a moment, and its own hint must then count as news.
+		s.Noticed = hint.Time
 	}
 	if reverted {
 		s.Revert = runs.Revert{Deployment: &opening.Deployment}

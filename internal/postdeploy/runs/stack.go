@@ -18,7 +18,7 @@ type Stack struct {
 	// Registered is keyed by logical id, and Since is when the first was.
 	Registered map[string]Registration `json:"registered,omitempty"`
 	Since      time.Time               `json:"since,omitzero"`
-	// Latest is the newest deployment that was given a run, and Noticed when a deployment was last seen complete.
+	// Latest is the newest deployment that was given a run, and Noticed the time up to which completions are known.
 	Latest  Opening   `json:"latest,omitzero"`
 	Noticed time.Time `json:"noticed,omitzero"`
 	// Newest is when the newest deployment that sent Custom::PostDeployActions a request began, or a newer one that a
