@@ -282,3 +282,19 @@ func TestALateEventDoesNotHideThatTheNextDeploymentCompleted(t *testing.T) {
 	a.settle()
 	equal(t, "tasks", a.commands(), "app:2 up")
 }
+
+func TestARunThatALateEventOpensCountsAsDrivenBeforeItsFirstStep(t *testing.T) {
+	a := newApp(t, report, smoke)
+	a.resources = "  Last: {Type: AWS::SQS::Queue, DependsOn: Actions, Properties: {Note: !Ref Release}}\n"
+	a.deliverNotifications(10 * time.Minute)
+	a.deploy("1")
+	a.Break("Last", time.Minute)
+	a.refused("2")
+	a.Inject("states:StartExecution", cloud.ServerError, 3)
+	var active []runs.ActiveRun
+	a.Until("the run was opened", func() bool {
+		active, _ = runs.Active(t.Context(), a.Ledger(), a.stack.ID)
+		return len(active) > 0
+	})
+	equal(t, "driven", active[0].Driven(a.Now()), true)
+}

@@ -147,15 +147,15 @@ func (l *Launcher) openRun(ctx context.Context, s *runs.Stack, described types.S
 		s.Noticed = l.clock.Now()
 		s.Pending = nil
 	} else {
-		// The newer deployment may complete in a moment, and its own hint must then count as news.
-		s.Noticed = hint.Time
+		// The run covers only what came before the newer deployment, whose own hint must still count as news.
+		s.Noticed = stack.DeploymentOf(described).Started.Add(-runs.ClockSkew)
 	}
 	if reverted {
 		s.Revert = runs.Revert{Deployment: &opening.Deployment}
 		return nil
 	}
 	opening.RunID = runs.ID(*described.StackId, opening.Deployment.Started)
-	s.Latest = s.AddRun(opening)
+	s.Latest = s.AddRun(opening, l.clock.Now())
 	return nil
 }
 

@@ -49,7 +49,7 @@ func (l *Launcher) RunNow(ctx context.Context, described types.Stack, request Re
 		}
 		opening.RequestedBy = request.By
 		opening.Token = request.Token
-		s.Latest = s.AddRun(opening)
+		s.Latest = s.AddRun(opening, l.clock.Now())
 		s.Noticed = l.clock.Now()
 		return nil
 	})

@@ -34,7 +34,7 @@ func (l *Launcher) RollBack(ctx context.Context, described types.Stack, request 
 		if runs.RolledBackUpdate(described.StackStatus) {
 			opening.Deployment = runs.Before(opening.Deployment)
 		}
-		opening = s.AddRun(opening)
+		opening = s.AddRun(opening, l.clock.Now())
 		return nil
 	})
 	if err != nil {

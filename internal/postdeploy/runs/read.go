@@ -1,6 +1,7 @@
 package runs
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -85,7 +86,7 @@ func Active(ctx context.Context, store ledger.Store, stackID string) ([]ActiveRu
 		case err != nil:
 			return nil, err
 		case !record.Exists():
-			active = append(active, ActiveRun{opening.Run(stackID), s.Noticed.Add(LeaseMargin)})
+			active = append(active, ActiveRun{opening.Run(stackID), cmp.Or(opening.Opened, s.Noticed).Add(LeaseMargin)})
 		case record.Value.Run.Verdict == "":
 			active = append(active, ActiveRun{record.Value.Run, record.Value.LeaseUntil})
 		}

@@ -58,6 +58,8 @@ type Opening struct {
 	RunID      string           `json:"runId"`
 	Operation  string           `json:"operation"`
 	Deployment stack.Deployment `json:"deployment"`
+	// Opened is zero if an earlier release opened the run.
+	Opened time.Time `json:"opened,omitzero"`
 	// RequestedBy and Token come from a person's request to run the actions.
 	RequestedBy string `json:"requestedBy,omitempty"`
 	Token       string `json:"token,omitempty"`
@@ -139,7 +141,8 @@ func (s *Stack) discard(runID string) {
 }
 
 // AddRun adds a run to Open, and returns it with its token.
-func (s *Stack) AddRun(o Opening) Opening {
+func (s *Stack) AddRun(o Opening, now time.Time) Opening {
+	o.Opened = now
 	o.StepToken = execution.NewToken()
 	s.Open = append(s.Open, o)
 	return o
