@@ -129,12 +129,8 @@ func TestAnEventThatIsStuckInTheRetryQueueIsWaitedFor(t *testing.T) {
 	for name, faultsOfRunTask := range map[string]int{"the task is known": 0, "the response to RunTask is lost": 3} {
 		t.Run(name, func(t *testing.T) {
 			w := newWorld(t)
-			w.Tolerate(suitetest.Unanswered, "Migrate")
-			w.Tolerate("ReplyLost", "send the reply to")
 			w.apply(app{hash: "a"})
-			w.Settle(time.Hour)
-			w.outageFrom("ecs:RunTask", cloud.Outage{Service: "dynamodb", After: time.Millisecond, For: 70 * time.Minute})
-			w.outageFrom("ecs:RunTask", cloud.Outage{Service: "sqs", After: time.Hour, For: 50 * time.Minute})
+			w.holdNextEventInRetryQueue()
 			w.Inject("ecs:RunTask", cloud.ResetAfter, faultsOfRunTask)
 			w.Start("app", app{hash: "b"}.String(), nil)
 			w.Pass(4 * time.Hour)
@@ -146,16 +142,22 @@ func TestAnEventThatIsStuckInTheRetryQueueIsWaitedFor(t *testing.T) {
 
 func TestWaitingForTheRetryQueueDoesNotCountAgainstTheNextMigration(t *testing.T) {
 	w := newWorld(t)
-	w.Tolerate(suitetest.Unanswered, "Migrate")
-	w.Tolerate("ReplyLost", "send the reply to")
 	w.apply(app{hash: "a", migration: shared})
-	w.Settle(time.Hour)
-	w.outageFrom("ecs:RunTask", cloud.Outage{Service: "dynamodb", After: time.Millisecond, For: 70 * time.Minute})
-	w.outageFrom("ecs:RunTask", cloud.Outage{Service: "sqs", After: time.Hour, For: 50 * time.Minute})
+	w.holdNextEventInRetryQueue()
 	w.Start("app", app{hash: "b", migration: shared}.String(), nil)
 	w.Pass(72 * time.Minute)
 	w.Apply("next", app{hash: "c", migration: shared}.String(), nil)
 	w.ran("migrate image-a", "migrate image-b", "migrate image-c")
+}
+
+// holdNextEventInRetryQueue takes the ledger down until ECS has forgotten the next task, and SQS for 40 minutes more.
+// Nothing can reply to that task's request.
+func (w *world) holdNextEventInRetryQueue() {
+	w.Tolerate(suitetest.Unanswered, "Migrate")
+	w.Tolerate("ReplyLost", "send the reply to")
+	w.Settle(time.Hour)
+	w.outageFrom("ecs:RunTask", cloud.Outage{Service: "dynamodb", After: time.Millisecond, For: 70 * time.Minute})
+	w.outageFrom("ecs:RunTask", cloud.Outage{Service: "sqs", After: time.Hour, For: 50 * time.Minute})
 }
 
 func (w *world) delayTaskEvents(delay time.Duration) {
