@@ -86,13 +86,19 @@ func TestTheResultOfATaskThatECSForgetsComesFromItsEvent(t *testing.T) {
 				w.apply(app{hash: "a"})
 				w.Settle(time.Hour)
 				w.outageFrom(from, cloud.Outage{Service: service, After: time.Millisecond, For: 90 * time.Minute})
-				w.Start("app", app{hash: "b"}.String(), nil)
-				w.Pass(3 * time.Hour)
-				w.result(w.apply(app{hash: "b"}), "Skipped b")
-				w.ran("migrate image-a", "migrate image-b")
+				w.runsOnceDespiteOutage()
 			})
 		}
 	}
+}
+
+// runsOnceDespiteOutage deploys hash b, waits out the outage, and checks that the next deployment skips b.
+func (w *world) runsOnceDespiteOutage() {
+	w.t.Helper()
+	w.Start("app", app{hash: "b"}.String(), nil)
+	w.Pass(3 * time.Hour)
+	w.result(w.apply(app{hash: "b"}), "Skipped b")
+	w.ran("migrate image-a", "migrate image-b")
 }
 
 // ECS does not show the new task before the outage, and has forgotten it afterwards.
@@ -119,10 +125,7 @@ func TestALateEventIsWaitedForThoughTheSearchForTheTaskBeganInTheOutage(t *testi
 	w.delayTaskEvents(99 * time.Minute)
 	w.outageFrom("ecs:RunTask", cloud.Outage{Service: "ecs", After: time.Millisecond, For: 90 * time.Minute})
 	w.Inject("ecs:RunTask", cloud.ResetAfter, 1)
-	w.Start("app", app{hash: "b"}.String(), nil)
-	w.Pass(3 * time.Hour)
-	w.result(w.apply(app{hash: "b"}), "Skipped b")
-	w.ran("migrate image-a", "migrate image-b")
+	w.runsOnceDespiteOutage()
 }
 
 func TestAnEventThatIsStuckInTheRetryQueueIsWaitedFor(t *testing.T) {
@@ -132,10 +135,7 @@ func TestAnEventThatIsStuckInTheRetryQueueIsWaitedFor(t *testing.T) {
 			w.apply(app{hash: "a"})
 			w.holdNextEventInRetryQueue()
 			w.Inject("ecs:RunTask", cloud.ResetAfter, faultsOfRunTask)
-			w.Start("app", app{hash: "b"}.String(), nil)
-			w.Pass(4 * time.Hour)
-			w.result(w.apply(app{hash: "b"}), "Skipped b")
-			w.ran("migrate image-a", "migrate image-b")
+			w.runsOnceDespiteOutage()
 		})
 	}
 }
@@ -151,10 +151,9 @@ func TestWaitingForTheRetryQueueDoesNotCountAgainstTheNextMigration(t *testing.T
 }
 
 // holdNextEventInRetryQueue takes the ledger down until ECS has forgotten the next task, and SQS for 40 minutes more.
-// Nothing can reply to that task's request.
+// The task's request gets no reply, because the ledger is down at its deadline.
 func (w *world) holdNextEventInRetryQueue() {
 	w.Tolerate(suitetest.Unanswered, "Migrate")
-	w.Tolerate("ReplyLost", "send the reply to")
 	w.Settle(time.Hour)
 	w.outageFrom("ecs:RunTask", cloud.Outage{Service: "dynamodb", After: time.Millisecond, For: 70 * time.Minute})
 	w.outageFrom("ecs:RunTask", cloud.Outage{Service: "sqs", After: time.Hour, For: 50 * time.Minute})
