@@ -24,7 +24,7 @@ func (r *Runner) recall(ctx context.Context, run *TaskRun) (*types.Task, error) 
 	return nil, err
 }
 
-// delayedEventError is an error and not a wait, so that whoever waits for the run knows that an outage holds it up.
+// delayedEventError marks the run as held up by an outage. A plain wait would use up the time of the next migration.
 type delayedEventError struct{}
 
 func (delayedEventError) Error() string {
@@ -33,8 +33,8 @@ func (delayedEventError) Error() string {
 
 func (delayedEventError) RetryableError() bool { return true }
 
-// giveUp ends a run whose task nothing shows. It does not while the event of the task's end may be stuck in the
-// retry queue, because a migration whose result is unknown runs again.
+// giveUp ends a run with an unknown result. While the event of the task's end may be stuck in the retry queue, it returns
+// a retryable error instead, because a migration whose result is unknown runs again.
 func (r *Runner) giveUp(ctx context.Context, failure error) (Progress, error) {
 	delayed, err := stoppedtask.LastDelay(ctx, r.store)
 	if err != nil {

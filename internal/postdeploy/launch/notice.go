@@ -147,7 +147,7 @@ func (l *Launcher) openRun(ctx context.Context, s *runs.Stack, described types.S
 		s.Noticed = l.clock.Now()
 		s.Pending = nil
 	} else {
-		// The run covers only what came before the newer deployment, whose own hint must still count as news.
+		// A newer deployment has begun. Noticed stays before its start, so that the event of its completion is not ignored.
 		s.Noticed = stack.DeploymentOf(described).Started.Add(-runs.ClockSkew)
 	}
 	if reverted {

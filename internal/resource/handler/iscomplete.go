@@ -20,7 +20,7 @@ const (
 	maxFailures = 3
 	// retryDelay is the least wait after one that failed.
 	retryDelay = 5 * time.Second
-	// lastCalls is how long before the request's deadline IntervalSeconds gives way to retryDelay.
+	// lastCalls is the time before the request's deadline in which IsComplete is called at least every retryDelay.
 	lastCalls = 30 * time.Second
 )
 
